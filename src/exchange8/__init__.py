@@ -1,0 +1,1 @@
+"""A smart order router for fragmented equity markets."""

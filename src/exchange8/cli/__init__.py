@@ -1,0 +1,1 @@
+"""The exchange8 command."""

@@ -1,0 +1,1 @@
+"""What people set: environments and configuration versions."""

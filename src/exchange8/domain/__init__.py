@@ -1,0 +1,1 @@
+"""The words that every other folder shares. Nothing here does I/O."""

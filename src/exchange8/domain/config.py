@@ -1,0 +1,239 @@
+"""The configuration file's shape. Each table checks itself; `control` checks them together."""
+
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from exchange8.domain.calendars import Hours
+from exchange8.domain.errors import InputError
+from exchange8.domain.instruments import TICKS, Instrument, Rules, Ticks, board_lot
+from exchange8.domain.orders import Markers, Word
+from exchange8.domain.units import NO_PRICE, to_price, to_quantity, to_units
+
+MIC = r"^[A-Z0-9]{1,8}\Z"
+SYMBOL = r"^[A-Z0-9][A-Z0-9./-]{0,15}\Z"
+NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z"
+
+Mic = Annotated[str, Meta(pattern=MIC)]
+Symbol = Annotated[str, Meta(pattern=SYMBOL)]
+Name = Annotated[str, Meta(pattern=NAME)]
+Letter = Annotated[str, Meta(pattern=r"^[A-Z]\Z")]
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Positive = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+Natural = Annotated[int, Meta(ge=0, le=2**31 - 1)]
+OptionType = Literal["dark", "lit", "post"]
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    def _exact(self, *names: str, least: int | None = None) -> None:
+        """These decimal fields must fit our units, and be at least `least` of them."""
+        for name in names:
+            if (value := getattr(self, name)) is None:
+                continue
+            try:
+                units = to_units(value)
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            if least is not None and units < least:
+                raise InputError(f"{name} must be {'above' if least else 'at least'} zero")
+
+
+class Market(Section, frozen=True, kw_only=True):
+    rules: Rules = Rules.CANADA
+    hours: Hours = "calendar"
+
+
+class Routing(Section, frozen=True, kw_only=True):
+    default_strategy: str | None = None
+    quote_max_age_ms: Positive = 2000
+    pause_timeout_ms: Positive = 3000
+    ack_timeout_ms: Positive = 1000
+    resend_max_age_ms: Natural = 1000
+    claim_ms: Natural = 100  # how long after a leg ends its size stays off the quote it went for
+
+
+class Guard(Section, frozen=True, kw_only=True):
+    max_legs: Positive = 200
+    max_order_value: Decimal = Decimal(10_000_000)
+    collar_percent: Decimal = Decimal(10)
+    breaker_rejects: Positive = 10  # in a row, on one connection
+
+    def __post_init__(self) -> None:
+        self._exact("max_order_value", "collar_percent", least=1)
+
+
+class Limits(Section, frozen=True, kw_only=True):
+    http_body_bytes: Positive = 1 << 20
+    json_depth: Positive = 32
+    page_rows: Positive = 1000
+    fix_message_bytes: Positive = 64 << 10
+    fix_held_messages: Positive = 10_000
+    waiting_work: Positive = 10_000
+    unsent_bytes: Positive = 8 << 20
+    line_bytes: Positive = 64 << 10
+    quantity: Annotated[int, Meta(ge=1, le=10**10)] = 10**9
+    price: Annotated[int, Meta(ge=1, le=10**10)] = 10**6
+
+
+class Listing(Section, frozen=True, kw_only=True):
+    """An instrument as it is written down; the rule set fills in the rest."""
+
+    symbol: Symbol
+    listing: Mic
+    currency: Annotated[str, Meta(pattern=r"^[A-Z]{3}\Z")]
+    previous_close: Decimal
+    tick: Decimal | None = None
+    board_lot: Positive | None = None
+
+    def __post_init__(self) -> None:
+        self._exact("previous_close", "tick", least=1)
+
+    def instrument(self, rules: Rules) -> Instrument:
+        close = to_price(self.previous_close)
+        tick = to_price(self.tick or 0)
+        ticks = Ticks(tick, NO_PRICE, tick) if tick else TICKS[rules]
+        lot = to_quantity(self.board_lot) if self.board_lot else board_lot(rules, close)
+        return Instrument(self.symbol, self.listing, self.currency, close, ticks, lot)
+
+
+class Venue(Section, frozen=True, kw_only=True):
+    mic: Mic
+    protected: bool = True
+    enforces_protection: bool = False
+    default_take: Decimal | None = None
+    default_make: Decimal | None = None
+
+    def __post_init__(self) -> None:
+        self._exact("default_take", "default_make")
+
+
+class Connection(Section, frozen=True, kw_only=True):
+    mic: Mic
+    broker: Name | None = None  # the file's own broker unless given
+    slice: Letter | None = None  # every symbol unless given
+    host: Word
+    port: Port
+    begin_string: Literal["FIX.4.2", "FIX.4.4"]
+    sender_comp_id: Name
+    target_comp_id: Name
+    heartbeat_int: Positive = 30
+    reconnect_ms: Positive = 1000
+    reset_on_logon: bool = False
+    creds_secret_ref: str | None = None
+    tls: bool = True
+    tls_ca: str | None = None
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    status_requests: bool = True
+    liquidity_tag: Positive = 851
+    marker_tags: dict[str, Positive] = {}
+    required_markers: tuple[str, ...] = ()
+    max_messages_per_second: Positive = 5000
+    max_unacknowledged: Positive = 1000
+
+    def __post_init__(self) -> None:
+        if self.tls and not (self.tls_cert and self.tls_key):
+            raise InputError("give tls_cert and tls_key, or ask for plain TCP with tls = false")
+        for marker in self.marker_tags:
+            if marker not in Markers.__struct_fields__:
+                known = ", ".join(Markers.__struct_fields__)
+                raise InputError(f"marker_tags: {marker!r} is not one of {known}")
+        for marker in self.required_markers:
+            if marker not in self.marker_tags:
+                raise InputError(f"required_markers: {marker!r} has no tag in marker_tags")
+
+    @property
+    def name(self) -> str:
+        """Sequence numbers belong to the CompID pair, so that is what names a session."""
+        return f"{self.sender_comp_id}:{self.target_comp_id}"
+
+
+class Token(Section, frozen=True, kw_only=True):
+    token: Name
+    mic: Mic
+    ex_destination: Word | None = None
+    fix_block: dict[Positive, Word] = {}
+
+
+class Option(Section, frozen=True, kw_only=True):
+    type: OptionType
+    code: str
+    tokens: tuple[Name, ...]
+    price_factor: Decimal = Decimal(1)
+    dynamic_seq: bool = True
+    status: Literal["E", "D"] = "E"
+    rest_ms: Natural = 0
+
+    def __post_init__(self) -> None:
+        self._exact("price_factor", least=1)
+        width = 4 if self.type == "lit" else 2
+        if not (len(self.code) == width and self.code.isascii() and self.code.isdigit()):
+            raise InputError(f"a {self.type} option's code is {width} digits, not {self.code!r}")
+        if not int(self.code):
+            raise InputError(f"code {self.code} is reserved; number options from 1")
+        if self.rest_ms and self.type != "dark":
+            raise InputError("rest_ms is for dark options only")
+
+
+class Slice(Section, frozen=True, kw_only=True):
+    """The symbols of a venue whose first letter is from `first` to `last`, both included."""
+
+    mic: Mic
+    slice: Letter
+    first: Annotated[str, Meta(pattern=r"^[A-Z0-9]\Z")]
+    last: Annotated[str, Meta(pattern=r"^[A-Z0-9]\Z")]
+
+    def __post_init__(self) -> None:
+        if self.first > self.last:
+            raise InputError(f"first ({self.first}) comes after last ({self.last})")
+
+
+class Charge(Section, frozen=True, kw_only=True):
+    """Dollars a share for prices in `[price_low, price_high)`. Negative is a rebate."""
+
+    mic: Mic
+    market: Mic
+    price_low: Decimal = Decimal(0)
+    price_high: Decimal | None = None
+    take: Decimal
+    make: Decimal
+
+    def __post_init__(self) -> None:
+        self._exact("take", "make")
+        self._exact("price_low", "price_high", least=0)
+        if self.price_high is not None and self.price_high <= self.price_low:
+            raise InputError("price_high must be above price_low")
+
+
+class Feed(Section, frozen=True, kw_only=True):
+    format: Literal["stamp", "cbbo"] = "stamp"
+    transport: Literal["tcp", "udp"] = "tcp"
+    host: Word  # TCP: where to connect. UDP: the address or multicast group to listen on
+    port: Port
+    mic: Mic | None = None  # the one venue whose top it carries; without it, the CBBO
+    venues: dict[str, Mic] = {}  # STAMP's names for venues, such as TSE, and their MICs
+    heartbeat_timeout_ms: Positive = 3000
+    reconnect_ms: Positive = 500
+
+    @property
+    def name(self) -> str:
+        return f"{self.mic or 'CBBO'}@{self.host}:{self.port}"
+
+
+class Config(Section, frozen=True, kw_only=True):
+    environment: Name
+    broker: Name
+    market: Market = Market()
+    routing: Routing = Routing()
+    guard: Guard = Guard()
+    limits: Limits = Limits()
+    strategies: dict[Name, str] = {}
+    instruments: tuple[Listing, ...] = ()
+    venues: tuple[Venue, ...] = ()
+    connections: tuple[Connection, ...] = ()
+    tokens: tuple[Token, ...] = ()
+    options: tuple[Option, ...] = ()
+    slices: tuple[Slice, ...] = ()
+    charges: tuple[Charge, ...] = ()
+    feeds: tuple[Feed, ...] = ()

@@ -1,0 +1,1 @@
+"""Quotes from the wire, and tables from users' files."""

@@ -1,0 +1,1 @@
+"""The authority on priority and executions in a book."""

@@ -1,0 +1,1 @@
+"""The matcher's rules, as plain synchronous Python."""

@@ -1,0 +1,1 @@
+"""The authority on phases, legs and venue trades."""

@@ -1,0 +1,1 @@
+"""The router's rules, as plain synchronous Python."""

@@ -1,0 +1,1 @@
+"""The writer, and the PostgreSQL and sockets that it runs on."""

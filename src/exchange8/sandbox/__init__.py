@@ -1,0 +1,1 @@
+"""Simulated venues, and the demo and backtest that trade on them."""
