@@ -65,6 +65,7 @@ class PrivateServer:
         with self._explained():
             self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._folder.mkdir(mode=0o700, exist_ok=True)
+            self._keep_private()
             if self._socket.accepts():
                 return
             with self._in_control():
@@ -75,6 +76,7 @@ class PrivateServer:
         with self._explained():
             if not self._lock.exists():
                 return
+            self._keep_private()
             with self._in_control():
                 self._bring_down()
                 self._socket.remove_link()
@@ -178,15 +180,19 @@ class PrivateServer:
                 start_new_session=True,
             )
 
-    @contextmanager
-    def _in_control(self) -> Iterator[None]:
-        # Root would otherwise take the cluster away from its owner.
-        if (owner := self._folder.stat().st_uid) != os.geteuid():
+    def _keep_private(self) -> None:
+        # Another user's socket is not to be trusted, and root must not take over their cluster.
+        found = self._folder.stat()
+        if found.st_uid != os.geteuid():
             raise SetupError(
-                f"{self._folder} belongs to uid {owner}. Run exchange8 as that user, "
+                f"{self._folder} belongs to uid {found.st_uid}. Run exchange8 as that user, "
                 "or take the data directory over with chown -R."
             )
-        self._folder.chmod(0o700)
+        if found.st_mode & 0o077:
+            self._folder.chmod(0o700)
+
+    @contextmanager
+    def _in_control(self) -> Iterator[None]:
         for _ in _polls(START_TIMEOUT_S):
             if control := processes.try_lock(self._folder / "control.lock"):
                 with control:

@@ -51,7 +51,7 @@ def end_orphans(lock: Path) -> None:
 
 def started_by_hand(cluster: Path) -> int | None:
     """The pid of a server that works in `cluster` without the lock, as one from pg_ctl does."""
-    with suppress(FileNotFoundError, ValueError, psutil.Error):
+    with suppress(OSError, ValueError, psutil.Error):
         pid = abs(int((cluster / "postmaster.pid").read_bytes().partition(b"\n")[0]))
         process = psutil.Process(pid)
         if process.name() == "postgres" and cluster.samefile(process.cwd()):

@@ -15,7 +15,8 @@ from exchange8.domain.errors import SetupError
 PORT = 5432  # only a part of the socket's name
 SOCKET_NAME = f".s.PGSQL.{PORT}"
 
-# macOS allows 103 bytes, Linux 107. Clients give commas, colons and more a meaning in a host.
+# macOS allows 103 bytes, Linux 107. Clients give a meaning to commas and colons in a host, and
+# asyncpg takes one that holds ".s.PGSQL." for the socket itself.
 _USABLE_ADDRESS = re.compile(r"[\w./-]{1,103}", re.ASCII)
 _PROTOCOL_3 = 3 << 16
 _CANNOT_CONNECT_NOW = b"\0C57P03\0"
@@ -31,7 +32,8 @@ class ServerSocket:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._link: Path | None = None
-        if not _USABLE_ADDRESS.fullmatch(str(folder / SOCKET_NAME)):
+        address = str(folder / SOCKET_NAME)
+        if not _USABLE_ADDRESS.fullmatch(address) or ".s.PGSQL." in str(folder):
             # Not TMPDIR: it may be long too, and differs between processes.
             digest = hashlib.sha256(bytes(folder)).hexdigest()[:32]
             self._link = Path(f"/tmp/exchange8-{os.geteuid()}", digest)
