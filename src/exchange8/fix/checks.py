@@ -1,0 +1,66 @@
+"""What every inbound message must satisfy, whatever its type."""
+
+from exchange8.fix import message_types as types
+from exchange8.fix import tags
+from exchange8.fix.message import Message
+from exchange8.fix.rejects import Fault, Reason
+from exchange8.fix.settings import Settings
+from exchange8.fix.timestamps import parse_time
+
+_REQUIRED_NUMBERS = {
+    types.LOGON: (tags.HEART_BT_INT,),
+    types.RESEND_REQUEST: (tags.BEGIN_SEQ_NO, tags.END_SEQ_NO),
+    types.SEQUENCE_RESET: (tags.NEW_SEQ_NO,),
+}
+
+
+def arrival_fault(message: Message, settings: Settings, now_ns: int) -> Fault | None:
+    """Is it for another session, or from another time? Either ends this session."""
+    fields = message.fields
+    sender, target = fields.get(tags.SENDER_COMP_ID), fields.get(tags.TARGET_COMP_ID)
+    if (sender and sender != settings.target_comp_id) or (
+        target and target != settings.sender_comp_id
+    ):
+        return Fault(Reason.COMPID_PROBLEM)
+    sent_ns = parse_time(fields.get(tags.SENDING_TIME, ""))
+    if sent_ns is None:
+        return None
+    first_sent_ns = message.flag(tags.POSS_DUP_FLAG) and parse_time(
+        fields.get(tags.ORIG_SENDING_TIME, "")
+    )
+    if abs(now_ns - sent_ns) > settings.clock_tolerance_ns or (first_sent_ns or 0) > sent_ns:
+        return Fault(Reason.SENDINGTIME_ACCURACY_PROBLEM)
+    return None
+
+
+def content_fault(message: Message) -> Fault | None:
+    """Are the fields that the session itself reads all there, and readable?"""
+    fields = message.fields
+    for tag in tags.SENDER_COMP_ID, tags.TARGET_COMP_ID:
+        if not fields.get(tag):
+            return _unusable(message, tag)
+    if parse_time(fields.get(tags.SENDING_TIME, "")) is None:
+        return _unusable(message, tags.SENDING_TIME)
+    for tag in _REQUIRED_NUMBERS.get(message.type, ()):
+        if message.number(tag) is None:
+            return _unusable(message, tag)
+    if message.type == types.TEST_REQUEST and not fields.get(tags.TEST_REQ_ID):
+        return _unusable(message, tags.TEST_REQ_ID)
+    return duplicate_fault(message)
+
+
+def duplicate_fault(message: Message) -> Fault | None:
+    """A possible duplicate must say when it was first sent. Gap fills often do not, and may not."""
+    if not message.flag(tags.POSS_DUP_FLAG) or message.type == types.SEQUENCE_RESET:
+        return None
+    if parse_time(message.fields.get(tags.ORIG_SENDING_TIME, "")) is None:
+        return _unusable(message, tags.ORIG_SENDING_TIME)
+    return None
+
+
+def _unusable(message: Message, tag: str) -> Fault:
+    if tag not in message.fields:
+        return Fault(Reason.REQUIRED_TAG_MISSING, tag)
+    if not message.fields[tag]:
+        return Fault(Reason.TAG_SPECIFIED_WITHOUT_A_VALUE, tag)
+    return Fault(Reason.INCORRECT_DATA_FORMAT_FOR_VALUE, tag)

@@ -1,0 +1,205 @@
+"""The pure wrapper that puts FIX sessions around another core."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, Protocol, TypeVar
+
+from exchange8.domain.core import Break, Close, Core, Effects, Key, Row, TookOver
+from exchange8.fix import message_types as types
+from exchange8.fix import tags
+from exchange8.fix.events import (
+    Connected,
+    Delivered,
+    Disconnected,
+    LinkEvent,
+    Received,
+    ResendDue,
+    SessionEvent,
+)
+from exchange8.fix.framing import Unreadable
+from exchange8.fix.message import Message
+from exchange8.fix.rows import LoggedMessage, SessionRow, page_key
+from exchange8.fix.session import NEVER, Session
+from exchange8.fix.settings import Settings
+from exchange8.fix.states import State
+
+In = TypeVar("In")
+In_contra = TypeVar("In_contra", contravariant=True)
+
+_STRANGER_TIMEOUT_NS = 10 * 10**9
+
+
+class Application(Core[In_contra | SessionEvent], Protocol[In_contra]):
+    def may_resend(self, session: str, message: Message, sent_ns: int, now_ns: int) -> bool:
+        """Should this message of ours go out again, or be gap-filled?"""
+
+
+class FixCore(Generic[In]):
+    """Takes link events for its sessions, and passes every other input to the application.
+
+    Both write to one `Effects`, so sequence numbers commit with whatever their messages caused.
+    """
+
+    def __init__(
+        self,
+        settings: Iterable[Settings],
+        application: Callable[[Mapping[str, Session]], Application[In]],
+    ) -> None:
+        self._events: list[SessionEvent] = []
+        self.sessions = {s.name: Session(s, SessionRow(s.name), self._events) for s in settings}
+        self._links: dict[int, Session] = {}
+        self._strangers: dict[
+            int, int
+        ] = {}  # accepted links with no Logon yet, and their deadlines
+        self._due_ns = 0
+        self.application = application(self.sessions)
+
+    def restore(self, rows: Iterable[Row]) -> None:
+        others = []
+        for row in rows:
+            if not isinstance(row, SessionRow | LoggedMessage):
+                others.append(row)
+            elif (session := self.sessions.get(row.session)) is None:
+                continue
+            elif isinstance(row, LoggedMessage):
+                session.outbound.at_hand[row.page or "", row.seq] = row
+            else:
+                session = self.sessions[row.session] = Session(session.settings, row, self._events)
+                if row.link:
+                    self._links[row.link] = session
+        self.application.restore(others)
+
+    def missing(self, item: In | LinkEvent | Delivered) -> Iterable[Key]:
+        if not isinstance(item, LinkEvent):
+            return self.application.missing(item)
+        if session := self._session_on(item.link):
+            if isinstance(item, ResendDue):
+                return (page_key(session.row, item.first),)
+            if isinstance(item, Received) and isinstance(item.message, Message):
+                return self.application.missing(Delivered(session.row.session, item.message))
+        elif isinstance(item, Received) and isinstance(item.message, Message):
+            # Its Logon may be earlier in this very batch.
+            return self.application.missing(Delivered("", item.message))
+        return ()
+
+    def apply(self, item: In | LinkEvent | Delivered | TookOver, now_ns: int, out: Effects) -> None:
+        if isinstance(item, LinkEvent):
+            self._on_link(item, now_ns, out)
+        else:
+            if isinstance(item, TookOver):
+                for session in self.sessions.values():
+                    session.disconnect("the writer restarted", out)
+                self._links.clear()
+                self._tell_application(now_ns, out)
+            self.application.apply(item, now_ns, out)
+        self._tell_application(now_ns, out)
+
+    def set_aside(
+        self, item: In | LinkEvent | Delivered, why: str, now_ns: int, out: Effects
+    ) -> None:
+        if not isinstance(item, LinkEvent):
+            self.application.set_aside(item, why, now_ns, out)
+        elif (session := self._session_on(item.link)) is None:
+            out.sends.append(Close(item.link, why))
+        elif (
+            isinstance(item, Received)
+            and isinstance(message := item.message, Message)
+            and (message.type not in types.ADMINISTRATIVE or message.type == types.REJECT)
+        ):
+            session.step_past(message, now_ns, out)
+            self.application.set_aside(Delivered(session.row.session, message), why, now_ns, out)
+        else:
+            out.rows.append(Break("set_aside", session.row.session, why, now_ns))
+            session.disconnect(why, out)
+        self._tell_application(now_ns, out)
+
+    def tick(self, now_ns: int, out: Effects) -> int | None:
+        if now_ns >= self._due_ns:
+            for link in [link for link, due_ns in self._strangers.items() if due_ns <= now_ns]:
+                self._turn_away(link, "no Logon came", out)
+            for session in self.sessions.values():
+                session.tick(now_ns, out)
+            self._tell_application(now_ns, out)
+            deadlines = [session.deadline() for session in self.sessions.values()]
+            self._due_ns = min([*deadlines, *self._strangers.values()], default=NEVER)
+        theirs = self.application.tick(now_ns, out)
+        due_ns = self._due_ns if theirs is None else min(self._due_ns, theirs)
+        return None if due_ns == NEVER else due_ns
+
+    def evict(self) -> None:
+        for session in self.sessions.values():
+            session.outbound.at_hand.clear()
+        self.application.evict()
+
+    def _session_on(self, link: int) -> Session | None:
+        session = self._links.get(link)
+        return session if session and session.row.link == link else None
+
+    def _on_link(self, item: LinkEvent, now_ns: int, out: Effects) -> None:
+        session = self._session_on(item.link)
+        if isinstance(item, Received):
+            session = session or self._identify(item, now_ns, out)
+            if session:
+                self._receive(session, item, now_ns, out)
+        elif isinstance(item, Connected):
+            session = self._on_connected(item, now_ns, out)
+        elif isinstance(item, Disconnected):
+            self._links.pop(item.link, None)
+            self._strangers.pop(item.link, None)
+            if session:
+                session.disconnect(item.why, out)
+        elif session and session.row.generation == item.generation:
+            name = session.row.session
+            self._events += session.outbound.resend(
+                item,
+                lambda message, sent_ns: self.application.may_resend(
+                    name, message, sent_ns, now_ns
+                ),
+                now_ns,
+                out,
+            )
+        if session:
+            self._due_ns = min(self._due_ns, session.deadline())
+
+    def _receive(self, session: Session, item: Received, now_ns: int, out: Effects) -> None:
+        if isinstance(item.message, Message):
+            session.receive(item.message, item.was_held, now_ns, out)
+        elif item.message is Unreadable.TOO_LARGE:
+            session.log_out("a message is over the limit fix_message_bytes", now_ns, out)
+        elif session.row.state is State.LOGGING_ON:
+            session.disconnect("the first message was garbled", out)
+
+    def _on_connected(self, item: Connected, now_ns: int, out: Effects) -> Session | None:
+        if item.session is None:
+            self._strangers[item.link] = now_ns + _STRANGER_TIMEOUT_NS
+            self._due_ns = min(self._due_ns, self._strangers[item.link])
+            return None
+        session = self.sessions[item.session]
+        session.disconnect("a new connection replaced this one", out)
+        return self._bind(session, item.link, now_ns, out)
+
+    def _identify(self, item: Received, now_ns: int, out: Effects) -> Session | None:
+        """Find the session that an accepted link's first message asks for."""
+        message = item.message
+        if item.link in self._strangers and isinstance(message, Message):
+            ours, theirs = (
+                message.fields.get(t) for t in (tags.TARGET_COMP_ID, tags.SENDER_COMP_ID)
+            )
+            session = self.sessions.get(f"{ours}:{theirs}")
+            if session and not session.settings.initiator and not session.row.link:
+                del self._strangers[item.link]
+                return self._bind(session, item.link, now_ns, out)
+        self._turn_away(item.link, "no free session has those CompIDs", out)
+        return None
+
+    def _bind(self, session: Session, link: int, now_ns: int, out: Effects) -> Session:
+        self._links[link] = session
+        session.connect(link, now_ns, out)
+        return session
+
+    def _turn_away(self, link: int, why: str, out: Effects) -> None:
+        self._strangers.pop(link, None)
+        out.sends.append(Close(link, why))
+
+    def _tell_application(self, now_ns: int, out: Effects) -> None:
+        while self._events:
+            self.application.apply(self._events.pop(0), now_ns, out)

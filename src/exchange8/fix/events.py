@@ -1,0 +1,77 @@
+"""What sockets tell the sessions, and what the sessions tell the core inside them."""
+
+from msgspec import Struct
+
+from exchange8.fix.framing import Unreadable
+from exchange8.fix.message import Message
+
+
+class Connected(Struct, frozen=True):
+    """A socket is open. We dialled it for this session or, if there is none, accepted it."""
+
+    link: int
+    session: str | None = None
+
+
+class Received(Struct, frozen=True, gc=False):
+    link: int
+    message: Message | Unreadable
+    was_held: bool = False  # it came early, and is back now that the gap before it is filled
+
+
+class Disconnected(Struct, frozen=True):
+    link: int
+    why: str
+
+
+class ResendDue(Struct, frozen=True):
+    """The rest of the answer to a ResendRequest."""
+
+    link: int
+    generation: int
+    first: int
+    last: int
+
+
+LinkEvent = Connected | Received | Disconnected | ResendDue
+
+
+class Delivered(Struct, frozen=True, gc=False):
+    """An application message or a Reject, in sequence."""
+
+    session: str
+    message: Message
+
+
+class LoggedOn(Struct, frozen=True):
+    session: str
+
+
+class Ready(Struct, frozen=True):
+    """It takes orders again: its gap has closed, or its probe was answered."""
+
+    session: str
+
+
+class Dropped(Struct, frozen=True):
+    """The session is no longer logged on."""
+
+    session: str
+
+
+class SequenceBroken(Struct, frozen=True):
+    """Messages from the peer were skipped for good: by a gap fill, or by a reset."""
+
+    session: str
+    reset: bool
+
+
+class AskedFor(Struct, frozen=True):
+    """The peer asked for this message of ours again, and it was either resent or withheld."""
+
+    session: str
+    message: Message
+    resent: bool
+
+
+SessionEvent = Delivered | LoggedOn | Ready | Dropped | SequenceBroken | AskedFor

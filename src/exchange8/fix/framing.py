@@ -1,0 +1,51 @@
+"""Find whole messages in a stream of bytes, however it was split."""
+
+import re
+from enum import Enum
+
+from exchange8.fix.message import TRAILER_BYTES, Message, checksum, parse
+
+_START = b"8=FIX"
+_HEAD = re.compile(rb"8=FIX[^\x01]{1,8}\x019=(\d{1,10})\x01")
+_LONGEST_HEAD = len(b"8=FIX12345678\x019=1234567890\x01")
+
+
+class Unreadable(Enum):
+    GARBLED = "garbled"  # skipped, as FIX requires; the gap that it leaves fetches it again
+    TOO_LARGE = "too large"
+
+
+class Framer:
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._unread = b""
+
+    def feed(self, data: bytes) -> list[Message | Unreadable]:
+        data = self._unread + data
+        found: list[Message | Unreadable] = []
+        at = 0
+        while (start := data.find(_START, at)) >= 0:
+            head = _HEAD.match(data, start)
+            if head is None:
+                if len(data) - start < _LONGEST_HEAD:
+                    break
+                found.append(Unreadable.GARBLED)
+                at = start + 1
+                continue
+            body_end = head.end() + int(head[1])
+            end = body_end + TRAILER_BYTES
+            if end - start > self._max_bytes:
+                found.append(Unreadable.TOO_LARGE)
+                at = head.end()
+            elif end > len(data):
+                break
+            elif data[body_end - 1 : end] == b"\x0110=%03d\x01" % checksum(data[start:body_end]):
+                found.append(parse(data[start:end]) or Unreadable.GARBLED)
+                at = end
+            else:
+                found.append(Unreadable.GARBLED)
+                at = body_end
+        else:
+            start = max(at, len(data) - len(_START) + 1)  # the tail may begin the next message
+        self._unread = data[start:]
+        return found

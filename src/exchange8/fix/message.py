@@ -1,0 +1,118 @@
+"""One FIX message, to and from its bytes.
+
+Values are Latin-1 text, which has one character for each byte: nothing is lost, and a length in
+characters is a length in bytes. `readable` and `wire_text` convert to and from people's text.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+from zlib import adler32
+
+from msgspec import Struct
+
+from exchange8.domain.errors import InputError
+from exchange8.fix import tags
+
+SOH = "\x01"
+TRAILER_BYTES = len(b"10=000\x01")
+
+Field = tuple[str, str]
+
+# A data field may hold any byte, so the field before it gives its length.
+DATA_AFTER = {"90": "91", "93": "89", "95": "96", "212": "213", "445": "446"} | {
+    str(length): str(length + 1) for length in (*range(348, 366, 2), 618, 621)
+}
+_LENGTH_TAGS = frozenset(DATA_AFTER)
+_TAG = re.compile(r"-?\d{1,9}", re.ASCII)
+
+
+class Message(Struct, frozen=True, gc=False):
+    raw: bytes
+    type: str
+    fields: dict[str, str]  # a tag that repeats has its last value here; `pairs` has them all
+
+    def pairs(self) -> list[Field]:
+        """Every field in wire order, which is what gives repeating groups their meaning."""
+        return list(_scan(self.raw.decode("latin-1")))
+
+    def number(self, tag: str) -> int | None:
+        """The tag's value, if it is there and is a whole number of a sane size."""
+        value = self.fields.get(tag, "")
+        return int(value) if value.isdecimal() and len(value) <= 18 else None
+
+    def flag(self, tag: str) -> bool:
+        return self.fields.get(tag) == "Y"
+
+    @property
+    def text(self) -> str:
+        return readable(self.fields.get(tags.TEXT, ""))
+
+
+def parse(raw: bytes) -> Message | None:
+    """Split a framed message into its fields, or return None if it is garbled."""
+    text = raw.decode("latin-1")
+    parts = text[:-1].split(SOH)
+    try:
+        fields = dict([part.split("=", 1) for part in parts])
+        plain = _LENGTH_TAGS.isdisjoint(fields) and "".join(fields).isdecimal() and "" not in fields
+    except ValueError:
+        plain = False
+    if not plain:
+        try:
+            fields = dict(_scan(text))
+        except ValueError:
+            return None
+    if len(parts) < 4 or not parts[2].startswith("35="):
+        return None
+    return Message(raw, parts[2][3:], fields)
+
+
+def _scan(text: str) -> Iterator[Field]:
+    at, data_tag, data_length = 0, None, ""
+    while at < len(text):
+        equals = text.index("=", at)
+        tag = text[at:equals]
+        if tag != data_tag:
+            end = text.index(SOH, equals)
+        elif data_length.isdecimal():
+            end = equals + 1 + int(data_length)
+        else:
+            raise ValueError("a data field has no length")
+        if not _TAG.fullmatch(tag) or text[end : end + 1] != SOH:
+            raise ValueError("not a field")
+        value = text[equals + 1 : end]
+        yield tag, value
+        at, data_tag, data_length = end + 1, DATA_AFTER.get(tag), value
+
+
+def join(fields: Collection[Field]) -> str:
+    """Fields as the wire has them. A value holding SOH would add fields of its own choosing."""
+    text = "".join([f"{tag}={value}\x01" for tag, value in fields])
+    if text.count(SOH) != len(fields):
+        tag = next(tag for tag, value in fields if SOH in value)
+        raise InputError(f"the text for FIX tag {tag} holds the field separator, SOH")
+    return text
+
+
+def frame(begin_string: str, content: str) -> bytes:
+    """Put BeginString, BodyLength and CheckSum around everything from MsgType on."""
+    data = f"8={begin_string}\x019={len(content)}\x01{content}".encode("latin-1")
+    return b"%b10=%03d\x01" % (data, checksum(data))
+
+
+def checksum(data: bytes) -> int:
+    # Adler-32's low half is one more than the sum of the bytes, until it wraps at 65,521. That
+    # takes over 256 bytes, and below that it is several times faster than `sum`.
+    if len(data) <= 256:
+        return (adler32(data) - 1) & 0xFF
+    return sum(adler32(data[at : at + 256]) - 1 for at in range(0, len(data), 256)) & 0xFF
+
+
+def readable(value: str) -> str:
+    """A peer's text, made safe for a log, a terminal or a `text` column."""
+    text = value.encode("latin-1").decode(errors="replace")
+    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text[:200])
+
+
+def wire_text(text: str) -> str:
+    return text.encode().decode("latin-1")

@@ -1,0 +1,125 @@
+"""A session's sending half: it numbers messages, logs them, and sends them again on request."""
+
+from collections.abc import Callable, Sequence
+
+from exchange8.domain.core import Effects, Send
+from exchange8.fix import message_types as types
+from exchange8.fix import tags
+from exchange8.fix.events import AskedFor, ResendDue
+from exchange8.fix.message import SOH, TRAILER_BYTES, Field, Message, frame, join, parse, wire_text
+from exchange8.fix.rows import PAGE_MESSAGES, LoggedMessage, SessionRow, page_of
+from exchange8.fix.settings import Settings
+from exchange8.fix.timestamps import format_time
+
+MayResend = Callable[[Message, int], bool]  # given the message, and when it was first sent
+
+_GAP_FILLED = types.ADMINISTRATIVE - {types.REJECT}
+_SECRET = frozenset({tags.RAW_DATA_LENGTH, tags.RAW_DATA, tags.PASSWORD, tags.NEW_PASSWORD})
+
+
+class Outbound:
+    def __init__(self, settings: Settings, row: SessionRow) -> None:
+        self._settings = settings
+        self._row = row
+        self._comp_ids = f"49={settings.sender_comp_id}\x0156={settings.target_comp_id}\x01"
+        self.last_sent_ns = 0
+        # Sent in this batch, or fetched for it. Older ones are in the store.
+        self.at_hand: dict[tuple[str, int], LoggedMessage] = {}
+
+    def send(self, kind: str, body: str, now_ns: int, out: Effects, transmit: bool = True) -> int:
+        """Give a message the next number. One that is not transmitted waits to be asked for."""
+        row = self._row
+        seq = row.next_out
+        row.next_out += 1
+        raw = self._frame(kind, seq, now_ns, body)
+        page = None if kind in _GAP_FILLED else page_of(row, seq)
+        logged = self.log(raw, seq, now_ns, out, outbound=True, page=page)
+        if page:
+            self.at_hand[page, seq] = logged
+        if transmit:
+            out.sends.append(Send(row.link, raw))
+            self.last_sent_ns = now_ns
+        return seq
+
+    def send_logon(self, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
+        """Credentials go on the wire only: the log gets the message without them."""
+        seq = self.send(types.LOGON, join(fields), now_ns, out, transmit=False)
+        body = join([*fields, *self._credentials()])
+        out.sends.append(Send(self._row.link, self._frame(types.LOGON, seq, now_ns, body)))
+        self.last_sent_ns = now_ns
+
+    def log_inbound(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
+        raw = message.raw
+        if message.type == types.LOGON:
+            kept = [f"{t}={v}{SOH}" for t, v in message.pairs()[2:-1] if t not in _SECRET]
+            raw = frame(self._settings.begin_string, "".join(kept))
+        self.log(raw, seq, now_ns, out, outbound=False)
+
+    def log(
+        self,
+        raw: bytes,
+        seq: int,
+        now_ns: int,
+        out: Effects,
+        outbound: bool,
+        page: str | None = None,
+    ) -> LoggedMessage:
+        row = self._row
+        row.logged += 1
+        logged = LoggedMessage(row.session, row.logged, outbound, seq, page, now_ns, raw)
+        out.rows += (row, logged)
+        return logged
+
+    def resend(
+        self, due: ResendDue, may_resend: MayResend, now_ns: int, out: Effects
+    ) -> list[AskedFor]:
+        """Answer one page of a ResendRequest, and leave the rest for the next batch."""
+        row = self._row
+        last = min(due.last, due.first - due.first % PAGE_MESSAGES + PAGE_MESSAGES - 1)
+        page, unanswered, asked = page_of(row, due.first), due.first, []
+        for seq in range(due.first, last + 1):
+            logged = self.at_hand.get((page, seq))
+            if logged is None or (message := parse(logged.raw)) is None:
+                continue
+            resent = may_resend(message, logged.time_ns)
+            asked.append(AskedFor(row.session, message, resent))
+            if resent:
+                self._fill_gap(unanswered, seq, now_ns, out)
+                text = logged.raw[:-TRAILER_BYTES].decode("latin-1")
+                body = text.partition(SOH + self._comp_ids)[2]
+                self._send_again(message.type, seq, logged.time_ns, body, now_ns, out)
+                unanswered = seq + 1
+        self._fill_gap(unanswered, last + 1, now_ns, out)
+        if last < due.last:
+            out.later.append(ResendDue(due.link, due.generation, last + 1, due.last))
+        return asked
+
+    def _fill_gap(self, first: int, next_seq: int, now_ns: int, out: Effects) -> None:
+        if first < next_seq:
+            body = join([(tags.NEW_SEQ_NO, str(next_seq)), (tags.GAP_FILL_FLAG, "Y")])
+            self._send_again(types.SEQUENCE_RESET, first, now_ns, body, now_ns, out)
+
+    def _send_again(
+        self, kind: str, seq: int, first_sent_ns: int, body: str, now_ns: int, out: Effects
+    ) -> None:
+        # If our clock has stepped back, the true time would look like a fault to the peer.
+        first_sent = format_time(min(first_sent_ns, now_ns))
+        raw = self._frame(kind, seq, now_ns, f"43=Y\x01122={first_sent}\x01{body}")
+        self.log(raw, seq, now_ns, out, outbound=True)
+        out.sends.append(Send(self._row.link, raw))
+        self.last_sent_ns = now_ns
+
+    def _frame(self, kind: str, seq: int, now_ns: int, body: str) -> bytes:
+        header = f"35={kind}\x0134={seq}\x0152={format_time(now_ns)}\x01{self._comp_ids}"
+        return frame(self._settings.begin_string, header + body)
+
+    def _credentials(self) -> list[Field]:
+        credentials = self._settings.credentials
+        if credentials is None:
+            return []
+        username, password = wire_text(credentials.username), wire_text(credentials.password)
+        if username:
+            return [(tags.USERNAME, username), (tags.PASSWORD, password)]
+        if self._settings.begin_string == "FIX.4.2":  # which has no Password field
+            return [(tags.RAW_DATA_LENGTH, str(len(password))), (tags.RAW_DATA, password)]
+        return [(tags.PASSWORD, password)]
