@@ -1,0 +1,118 @@
+"""The PL/pgSQL through which a writer reads and commits, written out from its schema's tables.
+
+Each function sets the tenant and does all its work in one call, in autocommit. A transaction that
+the client held open would cost a second round trip, and a paused client would keep its locks.
+"""
+
+from exchange8.runtime.tables import Schema, Table, Write
+
+FENCED = "X8F01"  # the SQLSTATE that they raise
+
+_AS_TENANT = "PERFORM set_config('exchange8.env_id', _env, true);"
+_LEASE = "clock_timestamp() + _lease_ns / 1000 * interval '1 microsecond'"
+
+
+def writer_functions(schema: Schema) -> str:
+    return "\n".join(f(schema) for f in (_take_over, _let_go, _commit, _fetch, _load))
+
+
+def _function(
+    schema: Schema, name: str, parameters: list[str], body: str, returns: str = ""
+) -> str:
+    signature = ", ".join(["_env text", "_partition integer", *parameters])
+    return f"""
+DROP FUNCTION IF EXISTS {name};
+CREATE FUNCTION {name}({signature}) {returns}
+LANGUAGE plpgsql SET search_path = {schema.name} AS $$
+BEGIN
+    {_AS_TENANT}
+    {body}
+END
+$$;
+REVOKE ALL ON FUNCTION {name} FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION {name} TO {schema.role};"""
+
+
+def _take_over(schema: Schema) -> str:
+    body = f"""
+    INSERT INTO writer AS w (env_id, partition, epoch, holder, lease_until)
+    VALUES (_env, _partition, 1, _holder, {_LEASE})
+    ON CONFLICT (env_id, partition) DO UPDATE
+    SET epoch = w.epoch + 1, holder = EXCLUDED.holder, lease_until = EXCLUDED.lease_until
+    WHERE w.holder = _holder OR w.lease_until <= clock_timestamp()
+    RETURNING * INTO _writer;
+    IF NOT FOUND THEN
+        RAISE 'another writer holds the lease' USING ERRCODE = '{FENCED}';
+    END IF;"""
+    parameters = ["_holder text", "_lease_ns bigint", "OUT _writer writer"]
+    return _function(schema, "take_over", parameters, body)
+
+
+def _let_go(schema: Schema) -> str:
+    body = """
+    UPDATE writer SET lease_until = clock_timestamp()
+    WHERE env_id = _env AND partition = _partition AND epoch = _epoch;"""
+    return _function(schema, "let_go", ["_epoch bigint"], body, "RETURNS void")
+
+
+def _commit(schema: Schema) -> str:
+    parameters = [
+        *(f"_{name} bigint" for name in ("lease_ns", "epoch", "batch", "outbox_seq", "audit_seq")),
+        "_audit_hash bytea",
+        *(f"_{table.name} {table.name}[]" for table in schema.tables),
+    ]
+    body = f"""
+    UPDATE writer
+    SET batch = _batch, outbox_seq = _outbox_seq, audit_seq = _audit_seq, audit_hash = _audit_hash,
+        lease_until = {_LEASE}
+    WHERE env_id = _env AND partition = _partition AND epoch = _epoch AND batch = _batch - 1;
+    IF NOT FOUND THEN
+        RAISE 'epoch %, batch % is not the next', _epoch, _batch USING ERRCODE = '{FENCED}';
+    END IF;{"".join(map(_write, schema.tables))}"""
+    return _function(schema, "commit_batch", parameters, body, "RETURNS void")
+
+
+def _write(table: Table) -> str:
+    """An upsert writes every row or raises, even for two versions of one key; an UPDATE may not."""
+    conflict = "ON CONFLICT DO NOTHING" if table.write is Write.ONCE else ""
+    if table.write is Write.UPSERT:
+        changing = [name for name in table.row.__struct_fields__ if name not in table.key]
+        updates = ", ".join(f'"{name}" = EXCLUDED."{name}"' for name in changing)
+        conflict = f"ON CONFLICT ON CONSTRAINT {table.name}_pkey DO UPDATE SET {updates}"
+    return f"""
+    IF _{table.name} IS NOT NULL THEN
+        INSERT INTO {table.name} SELECT * FROM unnest(_{table.name}) {conflict};
+    END IF;"""
+
+
+def _fetch(schema: Schema) -> str:
+    parameters = [f"_{column}s text[]" for column in schema.key_columns]
+    parameters += [f"OUT _{table.name} {table.name}[]" for table in schema.fetched]
+    body = "".join(_select(table, f"_{table.found_by}s") for table in schema.fetched)
+    return _function(schema, "fetch_rows", parameters, body) if schema.fetched else ""
+
+
+def _load(schema: Schema) -> str:
+    parameters = [f"OUT _{table.name} {table.name}[]" for table in schema.loaded]
+    parameters += [f"OUT _{column}s text[]" for column in schema.key_columns]
+    body = ""
+    for table in schema.tables:
+        if table.live_states:
+            states = ", ".join(f"'{state}'" for state in sorted(table.live_states))
+            body += f"""
+    _{table.found_by}s := _{table.found_by}s || ARRAY(
+        SELECT {table.found_by} FROM {table.name}
+        WHERE env_id = _env AND partition = _partition AND state IN ({states}));"""
+    for table in schema.loaded:
+        body += _select(table, None if table.resident else f"_{table.found_by}s")
+    return _function(schema, "load_rows", parameters, body)
+
+
+def _select(table: Table, keys: str | None) -> str:
+    rows = f"SELECT t FROM {table.name} t WHERE env_id = _env AND partition = _partition"
+    if keys is None:
+        return f"\n    _{table.name} := ARRAY({rows});"
+    return f"""
+    IF {keys} IS NOT NULL THEN
+        _{table.name} := ARRAY({rows} AND {table.found_by} = ANY({keys}));
+    END IF;"""

@@ -1,0 +1,97 @@
+"""A store in memory, for sandbox venues, backtests and tests. Its calls never suspend."""
+
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
+from operator import attrgetter
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from exchange8.domain.core import Key, Row
+from exchange8.runtime.store import Fenced, Position, RowRefused
+from exchange8.runtime.tables import Schema, Write
+
+R = TypeVar("R", bound=Row)
+
+
+class MemoryPartition:
+    """The data, which outlives the writers that hold it in turn."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+        self.position = Position()
+        self.holder = ""
+        self.lease_until_ns = 0
+        self.tables: list[dict[object, Row]] = [{} for _ in schema.tables]
+        self.index: dict[Key, dict[tuple[int, object], None]] = {}
+
+    def rows(self, kind: type[R]) -> list[R]:
+        position = [table.row for table in self.schema.tables].index(kind)
+        return [row for row in self.tables[position].values() if isinstance(row, kind)]
+
+    def find(self, keys: Collection[Key]) -> list[Row]:
+        return [copy(self.tables[n][key]) for found in keys for n, key in self.index.get(found, ())]
+
+
+class MemoryStore:
+    def __init__(
+        self,
+        data: MemoryPartition,
+        clock: Callable[[], int],
+        holder: str = "local",
+        lease_ns: int = 0,
+    ) -> None:
+        self._data = data
+        self._clock = clock
+        self._holder = holder
+        self._lease_ns = lease_ns
+        self._keys = [attrgetter(*table.key) for table in data.schema.tables]
+
+    async def take_over(self) -> Position:
+        data = self._data
+        if data.holder != self._holder and self._clock() < data.lease_until_ns:
+            raise Fenced(f"{data.holder} holds the lease")
+        data.holder, data.lease_until_ns = self._holder, self._clock() + self._lease_ns
+        data.position = replace(data.position, epoch=data.position.epoch + 1)
+        return data.position
+
+    async def load(self) -> list[Row]:
+        resident: list[Row] = []
+        live: dict[Key, None] = {}
+        for table, rows in zip(self._data.schema.tables, self._data.tables, strict=True):
+            if table.resident:
+                resident += map(copy, rows.values())
+            elif table.live_states and table.found_by:
+                for state, value in map(attrgetter("state", table.found_by), rows.values()):
+                    if state in table.live_states:
+                        live[Key(table.found_by, value)] = None
+        return resident + self._data.find(live)
+
+    async def fetch(self, keys: Collection[Key]) -> list[Row]:
+        return self._data.find(keys)
+
+    async def commit(self, position: Position, rows: Sequence[Row]) -> None:
+        data, tables = self._data, self._data.schema.tables
+        if (position.epoch, position.batch) != (data.position.epoch, data.position.batch + 1):
+            raise Fenced(f"epoch {position.epoch}, batch {position.batch} is not the next")
+        writes: dict[tuple[int, object], Row] = {}
+        for n, group in data.schema.sort(rows).items():
+            write, stored, key_of = tables[n].write, data.tables[n], self._keys[n]
+            for row in group:
+                key = key_of(row)
+                if write is Write.UPSERT:
+                    writes[n, key] = copy(row)
+                elif key not in stored and (n, key) not in writes:
+                    writes[n, key] = row
+                elif write is Write.APPEND:
+                    raise RowRefused(f"{tables[n].name} already has {key}")
+        for place, row in writes.items():
+            data.tables[place[0]][place[1]] = row
+            column = tables[place[0]].found_by
+            if column and (value := getattr(row, column)) is not None:
+                data.index.setdefault(Key(column, value), {})[place] = None
+        data.position, data.lease_until_ns = position, self._clock() + self._lease_ns
+
+    async def close(self) -> None:
+        if self._data.holder == self._holder:
+            self._data.lease_until_ns = 0

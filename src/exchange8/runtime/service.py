@@ -1,0 +1,134 @@
+"""Runs a writer on the event loop: wakes it, keeps its lease, and recovers it."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+from exchange8.domain.core import Audit
+from exchange8.domain.errors import Refusal
+from exchange8.domain.units import SECOND
+from exchange8.runtime.store import Fenced, StoreError
+from exchange8.runtime.tables import Cursor
+from exchange8.runtime.writer import Waiting, Writer
+
+log = logging.getLogger(__name__)
+
+In = TypeVar("In")
+
+LEASE_NS = 3 * SECOND
+_RETRY_S = 0.2
+_CAUGHT_UP = 1000  # inputs; past this, sockets stop reading until the writer is back under it
+
+
+class WriterService(Generic[In]):
+    def __init__(
+        self,
+        writer: Writer[In],
+        clock: Callable[[], int],
+        revive_store: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        self.writer = writer
+        self.running = asyncio.Event()  # set while this writer holds its partition
+        self.trouble = "starting"  # why not, otherwise
+        self._clock = clock
+        self._revive_store = revive_store
+        self._wakeup: asyncio.Future[None] | None = None
+        self._woken = False
+        self._stopping = False
+        self._on_caught_up: list[Callable[[], None]] = []
+
+    def tell(self, item: In | Audit, cursor: Cursor | None = None, new_work: bool = False) -> None:
+        """Queue an input that needs no answer. A writer that is not running drops it."""
+        with suppress(Refusal):
+            self.writer.submit(Waiting(item, None, cursor), new_work)
+            self.wake()
+
+    async def ask(self, item: In, new_work: bool = False, cursor: Cursor | None = None) -> object:
+        """Queue an input and return its answer, once that is committed."""
+        future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+
+        def reply(answer: object) -> None:
+            if not future.done():
+                future.set_result(answer)
+
+        self.writer.submit(Waiting(item, reply, cursor), new_work)
+        self.wake()
+        if isinstance(answer := await future, Refusal):
+            raise Refusal(answer.code, answer.detail)
+        return answer
+
+    @property
+    def lagging(self) -> bool:
+        return self.writer.backlog > _CAUGHT_UP
+
+    def when_caught_up(self, callback: Callable[[], None]) -> None:
+        self._on_caught_up.append(callback)
+
+    def wake(self) -> None:
+        self._woken = True
+        if self._wakeup and not self._wakeup.done():
+            self._wakeup.set_result(None)
+
+    def stop(self) -> None:
+        """Make `run` return once the batch in hand is committed."""
+        self._stopping = True
+        self.wake()
+
+    async def run(self) -> None:
+        while not self._stopping:
+            try:
+                await self.writer.recover()
+                log.info("writing in epoch %d", self.writer.position.epoch)
+                self.trouble = ""
+                self.running.set()
+                await self._serve()
+            except Exception as error:
+                self._note(error)
+            finally:
+                self.running.clear()
+                self.writer.stand_down()
+                self._on_caught_up.clear()
+            if not self._stopping:
+                await self._prepare_to_retry()
+
+    async def _serve(self) -> None:
+        writer = self.writer
+        renew_ns = self._clock() + LEASE_NS // 3
+        while not self._stopping:
+            batch, started_ns = writer.position.batch, self._clock()
+            self._woken = False
+            await writer.step(renew_lease=started_ns >= renew_ns)
+            if writer.position.batch != batch:
+                renew_ns = started_ns + LEASE_NS // 3
+            while self._on_caught_up and not self.lagging:
+                self._on_caught_up.pop()()
+            if writer.backlog or self._woken:
+                await asyncio.sleep(0)  # a store in memory never suspends, and sockets need a turn
+            else:
+                await self._sleep_until(min(renew_ns, writer.deadline_ns or renew_ns))
+
+    async def _sleep_until(self, deadline_ns: int) -> None:
+        loop = asyncio.get_running_loop()
+        self._wakeup = loop.create_future()
+        # Capped, so that a clock which steps back cannot make us sleep through the lease.
+        timer = loop.call_later(min(deadline_ns - self._clock(), LEASE_NS // 3) / SECOND, self.wake)
+        try:
+            await self._wakeup
+        finally:
+            timer.cancel()
+
+    def _note(self, error: Exception) -> None:
+        trouble = f"passive: {error}" if isinstance(error, Fenced) else f"recovering: {error}"
+        if trouble != self.trouble:
+            log.warning("%s", trouble, exc_info=not isinstance(error, StoreError))
+        self.trouble = trouble
+
+    async def _prepare_to_retry(self) -> None:
+        await asyncio.sleep(_RETRY_S)
+        if self._revive_store:
+            try:
+                await self._revive_store()
+            except Exception as error:
+                self._note(error)

@@ -1,0 +1,111 @@
+"""How an authority describes its tables, and the ones that every authority has."""
+
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from operator import attrgetter
+
+from msgspec import Struct
+
+from exchange8.domain.core import Break, Resolution, Row
+from exchange8.fix.rows import LoggedMessage, SessionRow
+
+
+class Write(Enum):
+    APPEND = auto()  # a second row with the same key is an error
+    UPSERT = auto()
+    ONCE = auto()  # a second row with the same key is dropped
+
+
+class Table(Struct, frozen=True):
+    """Its columns are `env_id`, `partition`, and then the fields of `row`."""
+
+    name: str
+    row: type[Row]
+    key: tuple[str, ...]
+    write: Write = Write.APPEND
+    resident: bool = False  # loaded whole at the start
+    found_by: str | None = None  # the column by which a `Key` fetches it
+    # A row whose `state` is one of these is live: all that shares its key loads at the start.
+    live_states: frozenset[str] = frozenset()
+
+
+class OutboxRow(Struct, frozen=True, gc=False):
+    seq: int
+    stream_family: str
+    event_type: str
+    schema_version: int
+    correlation_id: str
+    causation_id: str
+    time_ns: int
+    payload: object
+
+
+class Cursor(Struct, frozen=True):
+    """How far this writer has read another's outbox."""
+
+    source: str
+    seq: int
+
+
+class AuditRow(Struct, frozen=True):
+    seq: int
+    time_ns: int
+    entry: bytes  # JSON, kept as the very bytes that were hashed
+    hash: bytes  # SHA-256 of the hash before it, the time and the entry
+
+
+WRITER_TABLES = (
+    Table("outbox", OutboxRow, ("seq",)),
+    Table("inbox_cursor", Cursor, ("source",), Write.UPSERT, resident=True),
+    Table("audit_journal", AuditRow, ("seq",)),
+    Table("break", Break, ("kind", "subject"), Write.ONCE),
+    Table("break_resolution", Resolution, ("kind", "subject"), Write.ONCE),
+)
+
+FIX_TABLES = (
+    Table("fix_session", SessionRow, ("session",), Write.UPSERT, resident=True),
+    Table("fix_message", LoggedMessage, ("session", "position"), found_by="page"),
+)
+
+
+class Schema:
+    """One authority's tables."""
+
+    def __init__(self, name: str, tables: Iterable[Table]) -> None:
+        self.name = name
+        self.tables = (*WRITER_TABLES, *tables)
+        self._position = {table.row: n for n, table in enumerate(self.tables)}
+        self._keys = [attrgetter(*table.key) for table in self.tables]
+
+    @property
+    def role(self) -> str:
+        return service_role(self.name)
+
+    @cached_property
+    def fetched(self) -> list[Table]:
+        return [table for table in self.tables if table.found_by]
+
+    @cached_property
+    def loaded(self) -> list[Table]:
+        return [table for table in self.tables if table.resident or table.found_by]
+
+    @cached_property
+    def key_columns(self) -> list[str]:
+        return list(dict.fromkeys(table.found_by for table in self.tables if table.found_by))
+
+    def sort(self, rows: Iterable[Row]) -> dict[int, Sequence[Row]]:
+        """Rows by their table's position, with one final row for each key that is upserted."""
+        found: dict[int, list[Row]] = {}
+        for row in rows:
+            found.setdefault(self._position[type(row)], []).append(row)
+        return {
+            n: list({self._keys[n](row): row for row in group}.values())
+            if self.tables[n].write is Write.UPSERT
+            else group
+            for n, group in found.items()
+        }
+
+
+def service_role(schema: str) -> str:
+    return f"exchange8_{schema}_service"

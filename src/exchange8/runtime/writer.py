@@ -1,0 +1,230 @@
+"""The batch loop: take what is waiting, fetch, apply, commit, and only then release.
+
+It awaits nothing but its store, so the live system, the backtest and the tests all run this code,
+on an event loop or on a virtual clock.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from typing import Generic, Protocol, TypeVar, cast
+
+from msgspec import Struct, json
+
+from exchange8.domain.core import Audit, Close, Core, Effects, Row, Send, TookOver
+from exchange8.domain.errors import Code, Refusal
+from exchange8.runtime.store import Fenced, Position, Store, StoreAway
+from exchange8.runtime.tables import AuditRow, Cursor, OutboxRow
+
+log = logging.getLogger(__name__)
+
+In = TypeVar("In")
+Reply = Callable[[object], None]  # takes the core's answer, or a Refusal
+
+MAX_BATCH = 500
+
+
+class Links(Protocol):
+    """The sockets that a writer's bytes leave by."""
+
+    def release(self, sends: Sequence[Send | Close]) -> None: ...
+
+    def close_all(self) -> None: ...
+
+
+class Waiting(Struct, Generic[In], gc=False):
+    item: In | Audit  # an audit entry from the edge goes to the journal, not to the core
+    reply: Reply | None = None
+    cursor: Cursor | None = None  # its place in another writer's outbox
+
+
+class Poisoned(Exception):
+    """The core raised, or the store refused one of its rows. Nothing was written."""
+
+
+class Writer(Generic[In]):
+    """Runs one core. If `recover` or `step` raises, call `stand_down`, and then `recover`."""
+
+    def __init__(
+        self,
+        new_core: Callable[[], Core[In]],
+        store: Store,
+        links: Links,
+        clock: Callable[[], int],
+        max_waiting: int = 10_000,
+    ) -> None:
+        self._new_core = new_core
+        self._store = store
+        self._links = links
+        self._clock = clock
+        self._max_waiting = max_waiting
+        self._core = new_core()
+        self._queue: deque[Waiting[In]] = deque()
+        self._batch: list[Waiting[In]] = []
+        self.active = False
+        self.position = Position()
+        self.cursors: dict[str, int] = {}
+        self.deadline_ns: int | None = None
+
+    @property
+    def backlog(self) -> int:
+        return len(self._queue)
+
+    def submit(self, waiting: Waiting[In], new_work: bool = False) -> None:
+        """Only new work is ever shed. Whoever submits the rest must stop reading when we lag."""
+        if not self.active:
+            raise Refusal(Code.UNAVAILABLE, "the writer is not running here just now; retry")
+        if new_work and len(self._queue) >= self._max_waiting:
+            why = f"{self._max_waiting} requests are waiting, which is the limit waiting_work"
+            raise Refusal(Code.OVERLOADED, why)
+        self._queue.append(waiting)
+
+    async def recover(self) -> None:
+        """The one path for start-up, failover and a commit of unknown outcome."""
+        self.position = await self._store.take_over()
+        await self._reload()
+        out, now_ns = Effects(), self._clock()
+        out.audits.append(Audit("writer", "take_over", "epoch", after=self.position.epoch))
+        self._core.apply(TookOver(), now_ns, out)
+        self.deadline_ns = self._core.tick(now_ns, out)
+        await self._commit(out, now_ns)
+        self._release(out)
+        self.active = True
+
+    def stand_down(self) -> None:
+        """Stop acting on what memory holds: close the sockets, and send every caller away."""
+        self.active, self.deadline_ns = False, None
+        self._links.close_all()
+        unknown = Refusal(Code.OUTCOME_UNKNOWN, "outcome unknown, retry with the same key")
+        for waiting in (*self._batch, *self._queue):
+            _answer(waiting, unknown)
+        self._batch.clear()
+        self._queue.clear()
+
+    async def step(self, renew_lease: bool = False) -> None:
+        """Run one batch: whatever arrived during the last commit, and whatever is due."""
+        queue = self._queue
+        self._batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
+        try:
+            await self._run(self._batch, tick=True, always_commit=renew_lease)
+        except Poisoned:
+            await self._reload()
+            for waiting in self._batch:
+                await self._run_alone(waiting)
+            await self._run([], tick=True)
+        self._batch = []
+
+    async def _run_alone(self, waiting: Waiting[In]) -> None:
+        try:
+            await self._run([waiting], tick=False)
+        except Poisoned as poisoned:
+            log.error("set aside a %s", type(waiting.item).__name__, exc_info=poisoned.__cause__)
+            await self._reload()
+            await self._run([waiting], tick=False, set_aside=str(poisoned))
+
+    async def _run(
+        self,
+        batch: Sequence[Waiting[In]],
+        tick: bool,
+        always_commit: bool = False,
+        set_aside: str | None = None,
+    ) -> None:
+        out, cursors = Effects(), dict(self.cursors)
+        answers: list[object] = []
+        try:
+            await self._fetch_for(batch, set_aside)
+            now_ns = self._clock()
+            for waiting in batch:
+                out.reply = None
+                if cursor := waiting.cursor:
+                    if cursor.seq != cursors.get(cursor.source, 0) + 1:
+                        answers.append(None)  # seen before, or out of turn and to be read again
+                        continue
+                    cursors[cursor.source] = cursor.seq
+                    out.rows.append(cursor)
+                self._apply(waiting.item, set_aside, now_ns, out)
+                answers.append(out.reply)
+            if tick:
+                self.deadline_ns = self._core.tick(now_ns, out)
+            if out.rows or out.facts or out.audits or always_commit:
+                await self._commit(out, now_ns)
+        except (Fenced, StoreAway):
+            raise
+        except Exception as error:
+            why = f"{type(error).__name__}: {error}"
+            raise Poisoned(why.encode("unicode_escape").decode()[:500]) from error
+        self.cursors = cursors
+        self._release(out)
+        for waiting, answer in zip(batch, answers, strict=True):
+            _answer(waiting, answer)
+
+    async def _fetch_for(self, batch: Sequence[Waiting[In]], set_aside: str | None) -> None:
+        items = [waiting.item for waiting in batch if not isinstance(waiting.item, Audit)]
+        try:
+            if keys := {key: None for item in items for key in self._core.missing(item)}:
+                self._core.restore(await self._store.fetch(keys))
+        except (Fenced, StoreAway):
+            raise
+        except Exception:
+            # Fetching may be the very thing that fails, and the input must still be stepped past.
+            if set_aside is None:
+                raise
+            await self._reload()
+
+    def _apply(self, item: In | Audit, set_aside: str | None, now_ns: int, out: Effects) -> None:
+        if isinstance(item, Audit):
+            if set_aside is None:
+                out.audits.append(item)
+        elif set_aside is None:
+            self._core.apply(item, now_ns, out)
+        else:
+            self._core.set_aside(item, set_aside, now_ns, out)
+            out.reply = Refusal(Code.SET_ASIDE, "the request failed and was set aside as a break")
+
+    async def _commit(self, out: Effects, now_ns: int) -> None:
+        at, rows = self.position, out.rows
+        outbox_seq, audit_seq, audit_hash = at.outbox_seq, at.audit_seq, at.audit_hash
+        for fact in out.facts:
+            outbox_seq += 1
+            rows.append(
+                OutboxRow(
+                    outbox_seq,
+                    fact.event_type.split(":")[1],
+                    fact.event_type,
+                    fact.schema_version,
+                    fact.correlation_id,
+                    fact.causation_id,
+                    now_ns,
+                    fact.payload,
+                )
+            )
+        for audit in out.audits:
+            entry = json.encode(audit)
+            audit_seq, audit_hash = audit_seq + 1, chain(audit_hash, now_ns, entry)
+            rows.append(AuditRow(audit_seq, now_ns, entry, audit_hash))
+        position = Position(at.epoch, at.batch + 1, outbox_seq, audit_seq, audit_hash)
+        await self._store.commit(position, rows)
+        self.position = position
+
+    def _release(self, out: Effects) -> None:
+        if out.sends:
+            self._links.release(out.sends)
+        self._queue.extendleft(Waiting(cast(In, item)) for item in reversed(out.later))
+        self._core.evict()
+
+    async def _reload(self) -> None:
+        rows: list[Row] = await self._store.load()
+        self.cursors = {row.source: row.seq for row in rows if isinstance(row, Cursor)}
+        self._core = self._new_core()
+        self._core.restore(row for row in rows if not isinstance(row, Cursor))
+
+
+def chain(previous_hash: bytes, time_ns: int, entry: bytes) -> bytes:
+    return sha256(b"%b%d%b" % (previous_hash, time_ns, entry)).digest()
+
+
+def _answer(waiting: Waiting[In], answer: object) -> None:
+    reply, waiting.reply = waiting.reply, None
+    if reply:
+        reply(answer)
