@@ -1,0 +1,58 @@
+"""What every wire format comes down to: packets to put in order, and the messages in them."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import Protocol
+
+from msgspec import Struct
+
+from exchange8.domain.config import Limits
+from exchange8.domain.quotes import Cbbo
+from exchange8.domain.units import ONE
+
+LAST_SEQUENCE = 999_999_999  # then 1 again
+
+
+class Part(Enum):
+    """A long message is spread over packets with consecutive numbers. The values are STAMP's."""
+
+    WHOLE = b"0"
+    FIRST = b"1"
+    MIDDLE = b"3"
+    LAST = b"2"
+
+
+class Packet(Struct, frozen=True, gc=False):
+    payload: bytes
+    sequence: int | None
+    resent: bool = False
+    part: Part = Part.WHOLE
+
+
+class Heartbeat(Struct, frozen=True, gc=False):
+    last_sent: int | None  # the publisher's latest sequence number, if it says
+
+
+class Status(Struct, frozen=True, gc=False):
+    symbol: str
+    halted: bool
+
+
+class Malformed(Struct, frozen=True, gc=False):
+    """Something was skipped, and it may have been a quote."""
+
+
+class Reader(Protocol):
+    """Two steps, so that repeats can be dropped before they disturb a half-assembled message."""
+
+    def read(self, data: bytes, datagram: bool = False) -> Iterable[Packet | Heartbeat | Malformed]:
+        """Take the next bytes, split anywhere. Nothing carries over from a datagram."""
+
+    def decode(self, packet: Packet) -> Iterable[Cbbo | Status | Malformed]:
+        """The message that this packet completes. A quote names venues as the feed does."""
+
+
+def within(limits: Limits, quote: Cbbo) -> Cbbo | Malformed:
+    dear = max(quote.bid, quote.ask) > limits.price * ONE
+    large = max(quote.bid_size, quote.ask_size) > limits.quantity * ONE
+    return Malformed() if dear or large else quote
