@@ -6,6 +6,8 @@ from exchange8.domain.config import Config, OptionType, Token
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import to_units
 
+CODE_DIGITS = 9
+
 _MODES = {"0": (False, False), "1": (True, False), "2": (False, True), "3": (True, True)}
 
 
@@ -34,14 +36,8 @@ def resolve_strategy(name_or_code: str, config: Config) -> Strategy:
     if not (code.isascii() and code.isdigit()):
         names = ", ".join(config.strategies) or "none is configured"
         raise _invalid(code, f"it is neither nine digits nor a strategy's name ({names})")
-    if len(code) < 9:
-        raise _invalid(
-            code,
-            f"its length is {len(code)} digits, not 9. If a spreadsheet dropped the leading zeros "
-            f"of {code.zfill(9)}, format the column as text and type them again",
-        )
-    if len(code) > 9:
-        raise _invalid(code, f"its length is {len(code)} digits, not 9")
+    if fault := length_fault(code):
+        raise _invalid(code, fault)
     if code[2] not in _MODES:
         raise _invalid(code, f"the mode, its third digit, is {code[2]} and must be 0, 1, 2 or 3")
     spray, sequential = _MODES[code[2]]
@@ -50,6 +46,19 @@ def resolve_strategy(name_or_code: str, config: Config) -> Strategy:
     if code[2] == "0" and lit and lit.tokens:
         raise _invalid(code, f"mode 0 has no lit phase, but lit option {lit.code} lists venues")
     return Strategy(code, dark, spray, sequential, lit, _option(code, "post", code[7:], config))
+
+
+def length_fault(digits: str) -> str | None:
+    """Why these digits are too few or too many for a code, if they are."""
+    if len(digits) == CODE_DIGITS:
+        return None
+    fault = f"its length is {len(digits)} digits, not {CODE_DIGITS}"
+    if len(digits) > CODE_DIGITS:
+        return fault
+    return (
+        f"{fault}. If a spreadsheet dropped the leading zeros of {digits.zfill(CODE_DIGITS)}, "
+        "format the column as text and type them again"
+    )
 
 
 def _option(code: str, kind: OptionType, part: str, config: Config) -> VenueList | None:
