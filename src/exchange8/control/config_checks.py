@@ -1,0 +1,221 @@
+"""What must hold between the configuration's tables. Each table has already checked itself."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from exchange8.domain.config import Charge, Config, Connection, Feed, Option, Section, Slice
+from exchange8.domain.errors import Refusal
+from exchange8.domain.strategies import resolve_strategy
+from exchange8.domain.units import dollars, to_price
+from exchange8.feeds import cells
+from exchange8.feeds.tables import Problems
+
+T = TypeVar("T", bound=Section)
+
+# Tags that an order's extra fields must leave alone, in FIX 4.2 or 4.4. HandlInst (21) is not
+# among them: the router gives it a default, and some venues want another value.
+_RESERVED_TAGS = {
+    "belongs to the FIX header or trailer": {
+        *(8, 9, 10, 34, 35, 43, 49, 50, 52, 56, 57, 89, 90, 91, 93, 97, 115, 116, 122, 128, 129),
+        *(142, 143, 144, 145, 212, 213, 347, 369, 370, 627, 628, 629, 630),
+    },
+    "is a FIX data field or the length of one": {
+        *(95, 96, *range(348, 366), 445, 446, 618, 619, 621, 622),
+    },
+    "is set by the router": {11, 18, 37, 38, 40, 41, 44, 54, 55, 59, 60, 100},
+}
+
+
+class Origin(NamedTuple):
+    """Where a configuration was written, so that a problem can point there."""
+
+    file: str = "configuration"
+    csv_lines: Mapping[str, tuple[str, Sequence[int]]] = {}  # by table: its file, each row's line
+
+    def place(self, table: str, index: int) -> tuple[str, str]:
+        if table in self.csv_lines:
+            file, lines = self.csv_lines[table]
+            return file, f"line {lines[index]}"
+        return self.file, f"{table}[{index}]"
+
+
+class _Fault(NamedTuple):
+    table: str
+    row: int
+    cause: str
+    other_row: int | None = None  # the entry that it clashes with, which `cause` leads up to
+
+
+def identity(entry: Section) -> str:
+    """What tells an entry from the others in its table."""
+    match entry:
+        case Connection() | Feed():
+            return entry.name
+        case Option():
+            return f"{entry.type} {entry.code}"
+        case Slice():
+            return f"{entry.mic} {entry.slice}"
+        case Charge():
+            return f"{entry.mic} for {entry.market} from {dollars(to_price(entry.price_low))}"
+    return str(getattr(entry, entry.__struct_fields__[0]))
+
+
+def check_config(config: Config, origin: Origin | None = None) -> None:
+    """Raise an InputError that lists every problem, if there is one."""
+    origin = origin or Origin()
+    problems = Problems()
+    for check in _duplicates, _unknown_venues, _connections, _options, _overlaps, _tags, _feeds:
+        for table, row, cause, other_row in check(config):
+            file, place = origin.place(table, row)
+            other = "" if other_row is None else f" {origin.place(table, other_row)[1]}"
+            entry = identity(getattr(config, table)[row])
+            problems.add(f"{file}, {place} ({entry}): {cause}{other}")
+    problems.add(*(f"{origin.file}, {problem}" for problem in _strategies(config)))
+    problems.refuse_if_any()
+
+
+def _repeats(entries: Iterable[T], key: Callable[[T], Hashable]) -> Iterator[tuple[int, int]]:
+    """The position of each entry whose key came before, and of the first that had it."""
+    seen: dict[Hashable, int] = {}
+    for row, entry in enumerate(entries):
+        if (first := seen.setdefault(key(entry), row)) != row:
+            yield row, first
+
+
+def _duplicates(config: Config) -> Iterator[_Fault]:
+    unique = {
+        "instruments": "symbol",
+        "venues": "MIC",
+        "connections": "pair of CompIDs",
+        "tokens": "token",
+        "options": "type and code",
+        "slices": "MIC and letter",
+    }
+    for table, what in unique.items():
+        for row, first in _repeats(getattr(config, table), identity):
+            yield _Fault(table, row, f"each needs its own {what}, but this repeats", first)
+
+
+def _unknown_venues(config: Config) -> Iterator[_Fault]:
+    known = {venue.mic for venue in config.venues}
+    for table in "connections", "tokens", "slices", "charges", "feeds":
+        for row, entry in enumerate(getattr(config, table)):
+            for mic in entry.mic, *(entry.venues.values() if table == "feeds" else ()):
+                if mic and mic not in known:
+                    yield _Fault(table, row, f"venue {mic} is unknown; add it to [[venues]]")
+
+
+def _connections(config: Config) -> Iterator[_Fault]:
+    """A leg must find exactly one session, by MIC, broker and slice."""
+
+    def path(connection: Connection) -> tuple[str, str, str | None]:
+        return connection.mic, connection.broker or config.broker, connection.slice
+
+    for row, first in _repeats(config.connections, path):
+        yield _Fault("connections", row, "it has the same MIC, broker and slice as", first)
+    slices = {(each.mic, each.slice) for each in config.slices}
+    rows = {path(connection): row for row, connection in enumerate(config.connections)}
+    for (mic, broker, letter), row in rows.items():
+        if letter and (mic, letter) not in slices:
+            yield _Fault("connections", row, f"{mic} has no slice {letter}; add it to [[slices]]")
+        if letter and (whole := rows.get((mic, broker, None))) is not None:
+            cause = f"it takes slice {letter} of {mic}, so a slice must also be given to"
+            yield _Fault("connections", row, cause, whole)
+
+
+def _options(config: Config) -> Iterator[_Fault]:
+    mics = {token.token: token.mic for token in config.tokens}
+    protected = {venue.mic for venue in config.venues if venue.protected}
+    for row, option in enumerate(config.options):
+        named: dict[str, str] = {}
+        for token in option.tokens:
+            if (mic := mics.get(token)) is None:
+                yield _Fault("options", row, f"token {token} is unknown; add it to [[tokens]]")
+                continue
+            if mic in named:
+                cause = f"tokens {named[mic]} and {token} both lead to {mic}; keep one"
+                yield _Fault("options", row, cause)
+            elif option.type == "dark" and mic in protected:
+                cause = f"{mic} is a protected venue; if it is dark, give it protected = false"
+                yield _Fault("options", row, cause)
+            named[mic] = token
+
+
+def _overlaps(config: Config) -> Iterator[_Fault]:
+    letters = [(each.mic, each.first, chr(ord(each.last) + 1)) for each in config.slices]
+    for row, other in _overlapping(letters):
+        yield _Fault("slices", row, "its letters overlap those of", other)
+    bands = [((each.mic, each.market), each.price_low, each.price_high) for each in config.charges]
+    for row, other in _overlapping(bands):
+        yield _Fault("charges", row, "its price band overlaps that of", other)
+
+
+def _overlapping(ranges: Sequence[tuple[Any, Any, Any]]) -> Iterator[tuple[int, int]]:
+    """Positions of the `(group, low, high)` that meet. `high` is excluded, and None is no end."""
+    furthest: dict[Hashable, tuple[Any, int]] = {}
+    for row, (group, low, high) in sorted(enumerate(ranges), key=lambda each: each[1][:2]):
+        reach, other = furthest.get(group, (low, row))
+        if reach is None or low < reach:
+            yield row, other
+        if reach is not None and (high is None or high > reach):
+            furthest[group] = high, row
+
+
+def _tags(config: Config) -> Iterator[_Fault]:
+    for row, token in enumerate(config.tokens):
+        for cause in _reserved(token.fix_block):
+            yield _Fault("tokens", row, f"fix_block: {cause}")
+    for row, connection in enumerate(config.connections):
+        for cause in _reserved(connection.marker_tags.values()):
+            yield _Fault("connections", row, f"marker_tags: {cause}")
+        markers: dict[int, str] = {}
+        for marker, tag in connection.marker_tags.items():
+            if (first := markers.setdefault(tag, marker)) != marker:
+                cause = f"marker_tags: {first} and {marker} would both be sent in tag {tag}"
+                yield _Fault("connections", row, cause)
+
+
+def _reserved(tags: Iterable[int]) -> Iterator[str]:
+    for tag in tags:
+        for why, reserved in _RESERVED_TAGS.items():
+            if tag in reserved:
+                cure = "give ex_destination on the token" if tag == 100 else "remove it"
+                yield f"tag {tag} {why}; {cure}"
+
+
+def _feeds(config: Config) -> Iterator[_Fault]:
+    # A frame does not name its venue, so one stream read twice would count as two venues' quotes.
+    for row, first in _repeats(config.feeds, lambda feed: (feed.host, feed.port)):
+        yield _Fault("feeds", row, "it has the same host and port as", first)
+    for row, feed in enumerate(config.feeds):
+        if feed.format == "cbbo" and feed.mic:
+            yield _Fault("feeds", row, "a cbbo feed covers the whole market; remove its mic")
+
+
+def _strategies(config: Config) -> Iterator[str]:
+    # A disabled option is refused when an order uses it, so that disabling one takes one edit.
+    # Unknown tokens are left out because they have been reported already.
+    known = {token.token for token in config.tokens}
+    options = tuple(
+        replace(option, status="E", tokens=tuple(name for name in option.tokens if name in known))
+        for option in config.options
+    )
+    enabled = replace(config, options=options)
+    codes = {}
+    for name, code in config.strategies.items():
+        if cells.readings(name):
+            yield f"strategies.{name}: this name would be taken for a code; start it with a letter"
+        elif code.isdigit():
+            codes[f"strategies.{name}"] = code
+        else:
+            yield f"strategies.{name}: {code[:40]!r} must be a code of nine digits"
+    default = config.routing.default_strategy
+    if default is not None and default not in config.strategies:
+        codes["routing.default_strategy"] = default
+    for key, code in codes.items():
+        try:
+            resolve_strategy(code, enabled)
+        except Refusal as refusal:
+            yield f"{key}: {refusal.detail}"
