@@ -120,7 +120,8 @@ class Connection(Section, frozen=True, kw_only=True):
     heartbeat_int: Positive = 30
     reconnect_ms: Positive = 1000
     reset_on_logon: bool = False
-    creds_secret_ref: str | None = None
+    username: Word | None = None
+    creds_secret_ref: str | None = None  # the password
     tls: bool = True
     tls_ca: str | None = None
     tls_cert: str | None = None

@@ -14,6 +14,7 @@ class SetupError(Exception):
 class Code(StrEnum):
     """The stable reasons for refusing a request."""
 
+    REQUEST_MALFORMED = "exchange8_request_malformed"
     REQUEST_INVALID = "exchange8_request_invalid"
     REQUEST_TOO_LARGE = "exchange8_request_too_large"
     UNAUTHENTICATED = "exchange8_unauthenticated"

@@ -1,0 +1,206 @@
+"""The venue's side of a leg's life: what each answer proves, and what it does not."""
+
+from exchange8.domain.errors import InputError
+from exchange8.domain.orders import Side, TimeInForce
+from exchange8.domain.routes import ControlKind, LegState
+from exchange8.domain.units import Quantity
+from exchange8.fix import message_types as types
+from exchange8.fix import tags
+from exchange8.fix.message import Message, readable
+from exchange8.router.core import fills
+from exchange8.router.core.legs import Legs
+from exchange8.router.core.reports import (
+    TRADES,
+    Kind,
+    Report,
+    Standing,
+    kind_of,
+    order_quantity,
+    read_report,
+)
+from exchange8.router.core.route import Route
+from exchange8.router.core.rows import Continuity, Ending, Leg, ReportedCharge
+from exchange8.router.core.survey import Market
+from exchange8.router.core.turn import BreakKind, Turn
+
+_UNKNOWN_ORDER, _DUPLICATE_ORDER = "5", "6"  # OrdRejReason
+_CANCEL_OF_UNKNOWN_ORDER = "1"  # CxlRejReason
+_TO_A_REPLACE = "2"  # CxlRejResponseTo
+_BUYS = ("1", "3")  # Side; venues may report a short sale as any kind of sale
+
+
+class Answers:
+    def __init__(self, market: Market, legs: Legs) -> None:
+        self._market = market
+        self._legs = legs
+
+    def take(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        if message.type == types.EXECUTION_REPORT:
+            self._on_execution_report(route, leg, message, turn)
+        elif message.type == types.CANCEL_REJECT:
+            self._on_cancel_reject(route, leg, message, turn)
+        elif _rejects_the_order_itself(leg, message):
+            self._on_reject(route, leg, message, turn)
+        else:
+            self._legs.doubt(leg, f"a request about it was rejected: {message.text}", turn)
+
+    def _on_execution_report(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        connection = self._market.reference.connections[leg.session]
+        try:
+            _check_it_is_this_order(route, message)
+            report = read_report(message, str(connection.liquidity_tag))
+        except InputError as error:
+            turn.open_break(BreakKind.UNREADABLE_REPORT, turn.cause, str(error), route.id)
+            self._legs.doubt(leg, "a report about it could not be read", turn)
+            return
+        if report.kind in TRADES:
+            self.on_trade(route, leg, report, leg.mic, turn)
+        elif report.kind is Kind.REJECT or report.standing is Standing.REJECTED:
+            self._on_rejected_report(route, leg, message, report, turn)
+        else:
+            self._on_update(route, leg, message, report, turn)
+
+    def on_trade(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:
+        if fills.is_repeat(route, leg, report, turn):
+            return
+        self._legs.acknowledge(leg)
+        reclaimable = route.reclaimable
+        if report.kind is Kind.FILL:
+            fills.book_fill(route, leg, report, turn)
+            if report.charge is not None and report.liquidity:
+                charge = ReportedCharge(
+                    leg.mic, route.order.symbol, report.liquidity, report.charge
+                )
+                self._market.charges.learn(charge, turn)
+        else:
+            fills.amend(route, leg, report, actor, turn)
+            report.standing = report.cum_quantity = None  # venues differ on whether these follow it
+        self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        if leg.traded >= leg.quantity:
+            self._legs.end(route, leg, Ending.NONE, "", turn)
+        elif report.standing not in (None, Standing.OPEN):
+            self._on_terminal(route, leg, report, "", turn)
+        elif leg.state is LegState.PENDING:
+            self._legs.alive(route, leg, turn)
+        if route.reclaimable > reclaimable:  # its shares had been routed again; call them back
+            for newer in route.legs[leg.leg_seq :]:
+                self._legs.withdraw(route, newer, turn)
+
+    def _on_update(
+        self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
+    ) -> None:
+        self._legs.acknowledge(leg)
+        if venue_id := message.fields.get(tags.ORDER_ID):
+            leg.venue_order_id = venue_id.encode("latin-1")
+        self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        if report.standing is None:
+            self._legs.doubt(leg, "a report about it had no OrdStatus that we know", turn)
+        elif report.standing is not Standing.OPEN:
+            self._on_terminal(route, leg, report, message.text, turn)
+        elif leg.live:
+            if report.kind is Kind.REPLACED:
+                self._on_amended(route, leg, message, turn)
+            if leg.live:
+                self._legs.alive(route, leg, turn)
+        elif leg.ending in (Ending.NEVER_ARRIVED, Ending.REJECTED):
+            detail = (
+                f"{leg.mic} says that it is open, after denying that it had it; cancel it there"
+            )
+            turn.open_leg_break(leg, BreakKind.REVIVED_LEG, detail)
+
+    def _on_amended(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        if leg.amend_to is None or order_quantity(message) not in (None, leg.amend_to):
+            return
+        leg.current_id = next(
+            name for name in reversed(leg.cl_ord_ids) if "R" in name[len(leg.id) :]
+        )
+        leg.quantity, leg.amend_to = Quantity(max(leg.amend_to, leg.traded, leg.reported)), None
+        if leg.traded >= leg.quantity:
+            self._legs.end(route, leg, Ending.NONE, "", turn)
+
+    def _on_terminal(self, route: Route, leg: Leg, report: Report, text: str, turn: Turn) -> None:
+        if report.cum_quantity is None:
+            self._legs.doubt(leg, "the venue ended it without saying how much had traded", turn)
+        elif leg.withdrawing or (report.standing is Standing.FILLED and leg.amend_to):
+            self._legs.end(route, leg, Ending.CANCELLED, text, turn)
+        elif leg.time_in_force is TimeInForce.IOC:
+            self._legs.end(route, leg, Ending.UNFILLED, text, turn)
+        elif report.standing is Standing.EXPIRED:
+            self._legs.end(route, leg, Ending.EXPIRED, text, turn)
+        else:
+            self._legs.end(route, leg, Ending.VENUE_CANCELLED, text, turn)
+
+    def _on_rejected_report(
+        self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
+    ) -> None:
+        reason = message.fields.get(tags.ORD_REJ_REASON)
+        self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        if report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
+            self._on_unknown_order(route, leg, turn)
+        elif reason == _DUPLICATE_ORDER or message.fields.get(tags.CL_ORD_ID) != leg.id:
+            self._legs.doubt(leg, f"a repeat or a request was rejected: {message.text}", turn)
+        elif report.standing not in (None, Standing.REJECTED):
+            self._legs.doubt(leg, f"a reject says that the order stands: {message.text}", turn)
+        elif leg.state is LegState.UNKNOWN and leg.acknowledged and leg.asks:
+            self._on_unknown_order(route, leg, turn)  # how some venues answer a status request
+        else:
+            self._on_reject(route, leg, message, turn)
+
+    def _on_reject(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        if not leg.live:
+            return
+        if leg.resent or leg.continuity is Continuity.RESET:
+            self._legs.doubt(leg, "it was rejected, but perhaps not its first transmission", turn)
+            return
+        self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
+        if self._legs.guard.count_reject(leg.session):
+            why = f"repeated rejects, the last of them: {message.text or 'no reason given'}"
+            self._market.controls.set(ControlKind.BREAKER, leg.session, "guard", why, turn)
+
+    def _on_cancel_reject(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        fields = message.fields
+        if fields.get(tags.CXL_REJ_REASON) == _CANCEL_OF_UNKNOWN_ORDER:
+            self._on_unknown_order(route, leg, turn)
+        elif fields.get(tags.CXL_REJ_RESPONSE_TO) == _TO_A_REPLACE and leg.amend_to is not None:
+            leg.amend_to = None
+            turn.save(leg)
+            self._legs.withdraw(route, leg, turn)  # and the lower quantity is routed afresh
+        else:
+            self._legs.doubt(leg, f"its cancel was refused: {message.text or 'too late'}", turn)
+
+    def _on_unknown_order(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """Venues also say this of orders that they have finished with, so it rarely proves much."""
+        heard_everything = not self._market.sessions[leg.session].row.gap_to and (
+            leg.continuity is Continuity.WHOLE
+            or (leg.continuity is Continuity.GAP and leg.withheld and not leg.resent)
+        )
+        if heard_everything and not leg.acknowledged and not leg.reported:
+            self._legs.end(route, leg, Ending.NEVER_ARRIVED, "", turn)
+        else:
+            self._legs.doubt(leg, "the venue does not know it, but may have had it", turn)
+
+
+def _rejects_the_order_itself(leg: Leg, message: Message) -> bool:
+    """For a session-level or business reject, which may be of a cancel or a question instead."""
+    if (
+        leg.acknowledged
+        or message.fields.get(tags.REF_MSG_TYPE, types.NEW_ORDER) != types.NEW_ORDER
+    ):
+        return False
+    if (seq := message.number(tags.REF_SEQ_NUM)) is not None:
+        return seq == leg.sent_seq
+    return tags.REF_MSG_TYPE in message.fields
+
+
+def _check_it_is_this_order(route: Route, message: Message) -> None:
+    order, symbol, side = (
+        route.order,
+        message.fields.get(tags.SYMBOL),
+        message.fields.get(tags.SIDE),
+    )
+    if kind_of(message) not in TRADES:
+        return
+    if symbol and symbol != order.symbol:
+        raise InputError(f"it is for {readable(symbol)}, and the order is for {order.symbol}")
+    if side and (side in _BUYS) != (order.side is Side.BUY):
+        raise InputError(f"its side is {readable(side)}, and the order is a {order.side}")

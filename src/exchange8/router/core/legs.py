@@ -1,0 +1,189 @@
+"""Our side of a leg's life: sending it, withdrawing it, and asking until the venue answers.
+
+Nothing here frees a share on silence. Only `end` does, and it takes evidence.
+"""
+
+from collections import defaultdict
+
+from exchange8.domain.config import Connection, Token
+from exchange8.domain.orders import TimeInForce
+from exchange8.domain.routes import LegState
+from exchange8.domain.units import Quantity, plain
+from exchange8.fix import message_types as types
+from exchange8.fix.message import Field
+from exchange8.router.core import messages
+from exchange8.router.core.decisions import PlannedLeg
+from exchange8.router.core.guard import Guard
+from exchange8.router.core.leg_states import Event, after
+from exchange8.router.core.route import Route
+from exchange8.router.core.rows import Ending, Leg
+from exchange8.router.core.survey import Market
+from exchange8.router.core.turn import BreakKind, Turn
+
+MOST_ASKS = 3  # unanswered, before it is a break
+
+
+class Legs:
+    def __init__(self, market: Market, guard: Guard) -> None:
+        self._market = market
+        self.guard = guard
+        # By session, then by ClOrdID.
+        self.live: dict[str, dict[str, tuple[Route, Leg]]] = defaultdict(dict)
+        self.unacknowledged: dict[str, set[str]] = defaultdict(set)
+
+    def track(self, route: Route, leg: Leg) -> None:
+        self.live[leg.session][leg.id] = route, leg
+        if not leg.acknowledged:
+            self.unacknowledged[leg.session].add(leg.id)
+
+    def send(
+        self, route: Route, planned: PlannedLeg, token: Token, connection: Connection, turn: Turn
+    ) -> Leg:
+        order = route.order
+        leg_seq = len(route.legs) + 1
+        cl_ord_id = f"{order.order_id}-{leg_seq}"
+        leg = Leg(
+            order.order_id,
+            leg_seq,
+            order.attempt,
+            order.decisions,
+            order.phase,
+            planned.mic,
+            connection.name,
+            planned.price,
+            planned.quantity,
+            planned.time_in_force,
+            turn.now_ns,
+            (cl_ord_id,),
+            cl_ord_id,
+        )
+        route.legs.append(leg)
+        self.track(route, leg)
+        fields = messages.new_order(route, leg, token, connection)
+        leg.sent_seq = self._say(leg, types.NEW_ORDER, fields, turn)
+        self._await_answer(leg, turn)
+        return leg
+
+    def withdraw(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """Cancel it, now or as soon as its session is back."""
+        if leg.live and not leg.withdrawing:
+            leg.withdrawing, leg.asks = True, 0
+            self._ask(route, leg, turn)
+
+    def amend(self, route: Route, leg: Leg, quantity: Quantity, token: Token, turn: Turn) -> None:
+        leg.amend_to = quantity
+        self._new_request_id(leg, "R")
+        connection = self._market.reference.connections[leg.session]
+        fields = messages.amendment(route, leg, quantity, token, connection, turn.now_ns)
+        self._say(leg, types.REPLACE, fields, turn)
+        self._await_answer(leg, turn)
+
+    def attend(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """Do whatever is due for a live leg."""
+        if leg.deadline_ns is not None and leg.deadline_ns <= turn.now_ns:
+            self.doubt(leg, "the venue has not answered", turn)
+            self._ask(route, leg, turn)
+        if leg.rest_until_ns is not None and leg.rest_until_ns <= turn.now_ns:
+            leg.rest_until_ns = None
+            turn.save(leg)
+            self.withdraw(route, leg, turn)
+
+    def doubt(self, leg: Leg, why: str, turn: Turn) -> None:
+        """We no longer know what this leg is doing. It keeps its shares until we do."""
+        if not leg.live:
+            return
+        if leg.state is not LegState.UNKNOWN:
+            leg.state, leg.note = after(leg.state, Event.DOUBT), why
+        if leg.amend_to is not None:  # we cannot tell which quantity stands, so neither shall
+            leg.withdrawing = True
+        if leg.deadline_ns is None and BreakKind.UNKNOWN_LEG not in leg.open_breaks:
+            self._await_answer(leg, turn)
+        turn.save(leg)
+
+    def ask_afresh(self, route: Route, leg: Leg, turn: Turn) -> None:
+        leg.asks = 0
+        self._ask(route, leg, turn)
+
+    def acknowledge(self, leg: Leg) -> None:
+        if not leg.acknowledged:
+            leg.acknowledged = True
+            self.unacknowledged[leg.session].discard(leg.id)
+            self.guard.count_accepted(leg.session)
+
+    def alive(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """The venue says that the leg is open."""
+        was_unknown = leg.state is LegState.UNKNOWN
+        immediate = leg.time_in_force is TimeInForce.IOC
+        if was_unknown and (leg.withdrawing or immediate):
+            leg.withdrawing = True  # an IOC that is still open has outstayed its welcome
+            if leg.asks < MOST_ASKS:
+                leg.state = after(leg.state, Event.ALIVE)
+                self._ask(route, leg, turn, by_cancel=True)
+        else:
+            leg.state = after(leg.state, Event.ALIVE)
+            if not (leg.withdrawing or immediate or leg.amend_to is not None):
+                leg.deadline_ns, leg.asks, leg.note = None, 0, ""
+                turn.close_leg_break(leg, BreakKind.UNKNOWN_LEG, "the venue says that it is open")
+        turn.save(leg)
+
+    def end(self, route: Route, leg: Leg, ending: Ending, note: str, turn: Turn) -> None:
+        """Close a live leg, freeing only what the venue has not said was traded."""
+        if not leg.live:
+            return
+        leg.kept = min(leg.reported, leg.quantity)
+        filled = max(leg.traded, leg.kept) >= leg.quantity
+        leg.state = after(leg.state, Event.FILLED if filled else Event.ENDED)
+        leg.ending, leg.note = (Ending.NONE, "") if filled else (ending, note)
+        leg.deadline_ns = leg.rest_until_ns = leg.amend_to = None
+        del self.live[leg.session][leg.id]
+        self.unacknowledged[leg.session].discard(leg.id)
+        self._market.claims.leg_ended(leg, turn.now_ns + self._market.reference.claim_ns)
+        turn.close_leg_break(leg, BreakKind.UNKNOWN_LEG, f"the leg is {leg.state}")
+        turn.save(leg)
+
+    def reconcile(self, route: Route, leg: Leg, cum_quantity: Quantity | None, turn: Turn) -> None:
+        """Compare the venue's CumQty with the fills that we hold."""
+        if cum_quantity is not None and cum_quantity + leg.busted > leg.reported:
+            leg.reported = Quantity(cum_quantity + leg.busted)
+            if not leg.live:  # too late to hold back all of it, perhaps, but not what is unrouted
+                short = min(leg.reported, leg.quantity) - max(leg.traded, leg.kept)
+                leg.kept = Quantity(
+                    leg.traded + leg.outstanding + max(0, min(short, route.unrouted))
+                )
+            turn.save(leg)
+        if leg.reported > leg.traded:
+            detail = f"the venue says {plain(leg.reported)} traded, and we hold {plain(leg.traded)}"
+            turn.open_leg_break(leg, BreakKind.MISSING_FILL, detail)
+        else:
+            turn.close_leg_break(leg, BreakKind.MISSING_FILL, "the missing fills came")
+
+    def _ask(self, route: Route, leg: Leg, turn: Turn, by_cancel: bool = False) -> None:
+        """A refused cancel carries no CumQty, so cancels and status requests take turns."""
+        if leg.asks >= MOST_ASKS:
+            leg.deadline_ns = None
+            detail = f"{leg.mic} has not said what became of {plain(leg.outstanding)} shares"
+            turn.open_leg_break(leg, BreakKind.UNKNOWN_LEG, f"{detail}: {leg.note}")
+            turn.save(leg)
+            return
+        connection = self._market.reference.connections.get(leg.session)
+        if connection is None or not self._market.sessions[leg.session].logged_on:
+            self.doubt(leg, "its session is down", turn)
+        elif by_cancel or not connection.status_requests or (leg.withdrawing and leg.asks % 2 == 0):
+            leg.state, leg.withdrawing = after(leg.state, Event.CANCEL_SENT), True
+            self._new_request_id(leg, "C")
+            self._say(leg, types.CANCEL, messages.cancel(route, leg, turn.now_ns), turn)
+        else:
+            self._say(leg, types.STATUS_REQUEST, messages.status_request(route, leg), turn)
+        leg.asks += 1
+        self._await_answer(leg, turn)
+
+    def _new_request_id(self, leg: Leg, letter: str) -> None:
+        leg.cl_ord_ids += (f"{leg.id}{letter}{len(leg.cl_ord_ids)}",)
+
+    def _say(self, leg: Leg, kind: str, fields: list[Field], turn: Turn) -> int:
+        self.guard.count_message(self._market.reference.connections[leg.session], turn.now_ns)
+        return self._market.sessions[leg.session].send(kind, fields, turn.now_ns, turn.out)
+
+    def _await_answer(self, leg: Leg, turn: Turn) -> None:
+        leg.deadline_ns = turn.now_ns + self._market.reference.ack_timeout_ns
+        turn.save(leg)

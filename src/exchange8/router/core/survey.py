@@ -1,0 +1,182 @@
+"""Gathers what a decision may depend on: quotes, sessions, charges and the order's own history."""
+
+from collections.abc import Mapping
+
+from exchange8.domain.config import Connection, Token
+from exchange8.domain.orders import Liquidity, TimeInForce
+from exchange8.domain.quotes import QuoteBoard, Top
+from exchange8.domain.routes import LegState, Phase
+from exchange8.domain.strategies import VenueList
+from exchange8.domain.units import MILLISECOND, NO_PRICE, NO_SHARES, ONE, Price, Quantity
+from exchange8.fix.session import Session
+from exchange8.fix.states import State
+from exchange8.router.core.charges import UNKNOWN, Charges
+from exchange8.router.core.claims import Claims, claimed
+from exchange8.router.core.controls import Controls
+from exchange8.router.core.decisions import Access, Seen, Situation
+from exchange8.router.core.reference import Reference
+from exchange8.router.core.route import Route
+from exchange8.router.core.rows import Ending
+
+_FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED, Ending.EXPIRED)
+_NO_VENUES = VenueList("00", (), ONE, by_charge=False, rest_ms=0)
+
+Tried = dict[str, tuple[Price, ...]]
+
+
+def venues_for(route: Route) -> VenueList | None:
+    """The option that the order's present phase draws on, or None if it has no such phase."""
+    strategy, phase = route.mandate.strategy, route.order.phase
+    if strategy is None:
+        destination = route.mandate.destination or route.mandate.listing
+        return VenueList("", (destination,), ONE, by_charge=False, rest_ms=0)
+    if phase is Phase.POST:
+        return strategy.post or _NO_VENUES
+    if phase is Phase.RADAR:
+        return strategy.dark
+    return (
+        strategy.lit if (strategy.spray if phase is Phase.SPRAY else strategy.sequential) else None
+    )
+
+
+def token_of(route: Route, option: VenueList, mic: str) -> Token:
+    return next((token for token in option.tokens if token.mic == mic), route.mandate.listing)
+
+
+class Market:
+    """Everything outside an order that its routing depends on."""
+
+    def __init__(
+        self, reference: Reference, board: QuoteBoard, sessions: Mapping[str, Session]
+    ) -> None:
+        self.reference = reference
+        self.board = board
+        self.sessions = sessions
+        self.charges = Charges(reference.config, {})
+        self.claims = Claims()
+        self.controls = Controls()
+
+    def survey(self, route: Route, option: VenueList, now_ns: int) -> Situation:
+        order, mandate = route.order, route.mandate
+        instrument, phase, lot = mandate.instrument, order.phase, mandate.instrument.lot
+        tops = self.board.tops(order.symbol, order.side.sign, now_ns)
+        max_age_ns, claims = self.board.max_age_ns, self.claims.on_book(order)
+        connections = self.reference.connections_for(mandate.broker, order.symbol)
+        spent, sprayed, walked = _history(route)
+        liquidity = Liquidity.ADDED if phase is Phase.POST else Liquidity.REMOVED
+        walk_price = order.walk[-1] if order.walk else None
+        listed = {token.mic: None for token in option.tokens}
+
+        venues, latest = [], None
+        for mic in {**listed, **tops}:
+            price, size, available, fresh, age_ms = NO_PRICE, NO_SHARES, 0, False, None
+            if top := tops.get(mic):
+                price, size, age_ms = top.price, top.size, (now_ns - top.received_ns) // MILLISECOND
+                if fresh := now_ns <= top.fresh_until(max_age_ns):
+                    available = size
+                    if mic in claims:
+                        available = max(0, size - claimed(claims[mic], top, order, now_ns))
+                if size and (latest is None or top.received_ns > latest.received_ns):
+                    latest = top
+            access, (charge, source) = Access.NOT_LISTED, UNKNOWN
+            if mic in listed:
+                access = spent.get(mic) or self._access(route, connections.get(mic))
+                at = walk_price or (phase is Phase.SPRAY and price) or order.limit_price
+                banded = at * option.price_factor // ONE
+                charge, source = self.charges.find(mic, instrument, banded, liquidity)
+            venue = self.reference.venues.get(mic)  # none for a CBBO that names no venue
+            venues.append(
+                Seen(
+                    mic,
+                    access,
+                    venue.protected if venue else True,
+                    venue.enforces_protection if venue else False,
+                    price,
+                    size,
+                    Quantity(available - available % lot),
+                    fresh,
+                    age_ms,
+                    charge,
+                    source,
+                    sprayed.get(mic, ()),
+                    walked.get(mic, ()),
+                )
+            )
+
+        seen = Situation(
+            phase,
+            order.side,
+            order.limit_price,
+            route.unrouted,
+            order.time_in_force,
+            lot,
+            instrument.ticks,
+            instrument.listing,
+            venues,
+            by_charge=option.by_charge and phase is not Phase.POST,
+            last_price=latest.price if latest else instrument.previous_close,
+            walk=order.walk,
+        )
+        if phase is Phase.RADAR:
+            seen.near, seen.rests = self._near(route, now_ns), bool(option.rest_ms)
+        elif phase is Phase.SPRAY:
+            seen.sequential_follows = bool(mandate.strategy and mandate.strategy.sequential)
+        elif phase is Phase.POST:
+            listing = instrument.listing
+            seen.hands_back = option.code == _NO_VENUES.code
+            seen.odd_lot_access = spent.get(listing) or self._access(
+                route, connections.get(listing)
+            )
+        return seen
+
+    def fresh_tops(self, symbol: str, sign: int, now_ns: int) -> list[Top]:
+        tops = self.board.tops(symbol, sign, now_ns).values()
+        return [
+            top for top in tops if top.size and now_ns <= top.fresh_until(self.board.max_age_ns)
+        ]
+
+    def _near(self, route: Route, now_ns: int) -> Price | None:
+        sign, lot, venues = (
+            route.order.side.sign,
+            route.mandate.instrument.lot,
+            self.reference.venues,
+        )
+        prices = [
+            top.price
+            for top in self.fresh_tops(route.order.symbol, -sign, now_ns)
+            if top.size >= lot and (top.venue not in venues or venues[top.venue].protected)
+        ]
+        return max(prices, key=lambda price: sign * price, default=None)
+
+    def _access(self, route: Route, connection: Connection | None) -> Access:
+        if connection is None:
+            return Access.NO_CONNECTION
+        row = self.sessions[connection.name].row
+        if row.state is not State.UP:
+            return Access.PROBING if row.state is State.PROBING else Access.DOWN
+        if row.gap_to:
+            return Access.GAP
+        if row.session in self.controls.latched:
+            return Access.BREAKER
+        for marker in connection.required_markers:
+            if getattr(route.receipt.terms.markers, marker) is None:
+                return Access.MARKERS
+        return Access.READY
+
+
+def _history(route: Route) -> tuple[dict[str, Access], Tried, Tried]:
+    """The venues that this attempt is done with, and the prices that it has tried at each."""
+    order = route.order
+    spent: dict[str, Access] = {}
+    tried: dict[Phase, Tried] = {Phase.SPRAY: {}, Phase.SEQUENTIAL: {}}
+    for leg in route.legs:
+        if leg.attempt != order.attempt:
+            continue
+        one_try = leg.phase is Phase.RADAR or leg.time_in_force is TimeInForce.IOC
+        if (prices := tried.get(leg.phase)) is not None:
+            prices[leg.mic] = (*prices.get(leg.mic, ()), leg.price)
+        elif one_try and leg.phase is order.phase:
+            spent.setdefault(leg.mic, Access.USED)
+        if leg.ending in _FAILURES or leg.state is LegState.UNKNOWN:
+            spent[leg.mic] = Access.FAILED
+    return spent, tried[Phase.SPRAY], tried[Phase.SEQUENTIAL]

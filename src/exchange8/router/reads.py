@@ -1,0 +1,129 @@
+"""What the API shows of the router. It all comes from committed rows, never from the core."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+from msgspec import convert
+
+from exchange8.domain.config import Charge, Option, Slice, Token
+from exchange8.domain.core import Row
+from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.routes import LegState, RouteState
+from exchange8.domain.units import plain, to_datetime
+from exchange8.domain.wire import (
+    ConnectionView,
+    ControlView,
+    Explanation,
+    LegView,
+    Page,
+    RouteView,
+    RoutingView,
+)
+from exchange8.router.core.config_rows import ChargeRow, OptionRow
+from exchange8.router.core.narration import narrate
+from exchange8.router.core.route import Route, assemble
+from exchange8.router.core.rows import Control, Decision, Leg
+from exchange8.router.core.views import leg_view, route_view
+from exchange8.router.store import ORDER_TABLES
+from exchange8.runtime.database import Snapshot, select
+from exchange8.runtime.paging import Window
+
+
+async def get_route(database: Snapshot, order_id: str) -> RouteView:
+    for route in await _routes(database, [order_id]):
+        return route_view(route)
+    raise Refusal(Code.NOT_FOUND, f"there is no order {order_id}")
+
+
+async def explain(database: Snapshot, order_id: str) -> Explanation:
+    route = await get_route(database, order_id)
+    query = "SELECT * FROM sor.routing_decision WHERE order_id = $1 ORDER BY seq"
+    return Explanation(route, list(map(narrate, await select(database, Decision, query, order_id))))
+
+
+async def list_routes(
+    database: Snapshot, state: RouteState | None, window: Window
+) -> Page[RouteView]:
+    found = await database.fetch(
+        """
+        SELECT order_id FROM sor.routed_order
+        WHERE ($1::text IS NULL OR state = $1) AND (created_ns, order_id) < ($2, $3)
+        ORDER BY created_ns DESC, order_id DESC LIMIT $4""",
+        state,
+        *window.arguments,
+    )
+    order_ids = [row["order_id"] for row in found]
+    routes = {route.id: route for route in await _routes(database, order_ids)}
+    in_order = [routes[order_id] for order_id in order_ids]
+    return window.page(in_order, lambda route: (route.order.created_ns, route.id), route_view)
+
+
+async def list_legs(
+    database: Snapshot,
+    state: LegState | None,
+    mic: str | None,
+    order_id: str | None,
+    window: Window,
+) -> Page[LegView]:
+    query = """
+        SELECT * FROM sor.routed_leg
+        WHERE ($1::text IS NULL OR state = $1) AND ($2::text IS NULL OR mic = $2)
+            AND ($3::text IS NULL OR order_id = $3) AND (sent_ns, cl_ord_ids[1]) < ($4, $5)
+        ORDER BY sent_ns DESC, cl_ord_ids[1] DESC LIMIT $6"""
+    legs = await select(database, Leg, query, state, mic, order_id, *window.arguments)
+    return window.page(legs, lambda leg: (leg.sent_ns, leg.id), leg_view)
+
+
+async def routing_tables(database: Snapshot) -> RoutingView:
+    version = await database.fetchval("SELECT coalesce(max(version), 0) FROM sor.applied_config")
+
+    def of(table: str, columns: str, order: str) -> str:
+        return f"SELECT {columns} FROM sor.{table} WHERE version = {version} ORDER BY {order}"
+
+    connections = f"""
+        SELECT c.*, session AS name, coalesce(state, 'idle') AS state, coalesce(reason, '') AS reason,
+            coalesce(next_out, 1) AS next_out, coalesce(next_in, 1) AS next_in
+        FROM sor.routing_connection c LEFT JOIN sor.fix_session USING (env_id, partition, session)
+        WHERE version = {version} ORDER BY mic, session"""
+    tokens = of("routing_token", "token, mic, ex_destination, fix_block", "token")
+    options = await select(database, OptionRow, of("routing_option", "*", "type, code"))
+    charges = await select(
+        database, ChargeRow, of("trade_venue_charge", "*", "mic, market, price_low")
+    )
+    controls = "SELECT * FROM sor.routing_control WHERE active ORDER BY changed_ns"
+    return RoutingView(
+        version,
+        await select(database, Token, tokens),
+        [_option(row) for row in options],
+        [_charge(row) for row in charges],
+        await select(database, Slice, of("market_slice", "mic, slice, first, last", "mic, slice")),
+        await select(database, ConnectionView, connections),
+        [
+            ControlView(c.kind, c.scope, c.source, c.reason, to_datetime(c.changed_ns))
+            for c in await select(database, Control, controls)
+        ],
+    )
+
+
+async def _routes(database: Snapshot, order_ids: Sequence[str]) -> list[Route]:
+    rows: list[Row] = []
+    for table in ORDER_TABLES:
+        query = f"SELECT * FROM sor.{table.name} WHERE order_id = ANY($1)"
+        rows += await select(database, table.row, query, order_ids)
+    return assemble(rows)[0]
+
+
+def _option(row: OptionRow) -> Option:
+    fields = {name: getattr(row, name) for name in Option.__struct_fields__}
+    return convert(fields | {"price_factor": plain(row.price_factor)}, Option)
+
+
+def _charge(row: ChargeRow) -> Charge:
+    return Charge(
+        mic=row.mic,
+        market=row.market,
+        price_low=Decimal(plain(row.price_low, 2)),
+        price_high=None if row.price_high is None else Decimal(plain(row.price_high, 2)),
+        take=Decimal(plain(row.take, 4)),
+        make=Decimal(plain(row.make, 4)),
+    )
