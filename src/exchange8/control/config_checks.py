@@ -24,7 +24,7 @@ _RESERVED_TAGS = {
     "is a FIX data field or the length of one": {
         *(95, 96, *range(348, 366), 445, 446, 618, 619, 621, 622),
     },
-    "is set by the router": {11, 18, 37, 38, 40, 41, 44, 54, 55, 59, 60, 100},
+    "is set by the router": {11, 18, 37, 38, 40, 41, 44, 54, 55, 59, 60, 100, 111},
 }
 
 

@@ -16,7 +16,7 @@ Hours = Literal["calendar", "always"]
 _OPEN, _EARLY_CLOSE, _CLOSE = time(9, 30), time(13), time(16)
 _LONGEST_CLOSURE_DAYS = 30
 _CANADIAN_LISTINGS = {"XTSE", "XTSX", "XCNQ", "NEOE"}
-_US_LISTINGS = {"XNYS", "XNAS", "XASE", "ARCX", "BATS", "IEXG"}
+US_LISTINGS = {"XNYS", "XNAS", "XASE", "ARCX", "BATS", "IEXG"}
 
 
 class TradingDay(NamedTuple):
@@ -55,7 +55,7 @@ class Calendar:
 def calendar_of(listing: str, rules: Rules) -> Calendar:
     """The listing market's calendar; for a market that we do not know, the rule set's."""
     canadian = listing in _CANADIAN_LISTINGS or (
-        rules is Rules.CANADA and listing not in _US_LISTINGS
+        rules is Rules.CANADA and listing not in US_LISTINGS
     )
     return (
         _calendar("XTSE", "America/Toronto") if canadian else _calendar("XNYS", "America/New_York")

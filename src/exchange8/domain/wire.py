@@ -42,7 +42,7 @@ class RouteBody(Body):
 
 
 class PreviewBody(RouteBody, kw_only=True):
-    order_id: OrderId = "PREVIEW"
+    order_id: OrderId = ""
 
 
 class ReplaceBody(Body):
@@ -179,8 +179,10 @@ class Explanation(Struct):
 
 
 class PreviewView(Struct):
-    legs: list[PlannedLegView]
-    decisions: list[DecisionView]
+    legs: list[PlannedLegView] = []
+    decisions: list[DecisionView] = []
+    already_placed: bool = False
+    note: str = ""  # why there is no decision to show
 
 
 class BreakView(Struct):

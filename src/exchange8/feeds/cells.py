@@ -208,3 +208,11 @@ def _offset_minutes(zone: str) -> int:
         raise InputError(f"ends in {zone!r}; write Z for UTC, or an offset such as -05:00")
     sign, hours, minutes = match.groups("0")
     return (int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)
+
+
+def in_words(error: Exception) -> str:
+    """A decoding error, with any of our patterns spelled out."""
+    text = str(error)
+    for pattern, words in PATTERNS.items():
+        text = text.replace(f"`str` matching regex {pattern!r}", words)
+    return text

@@ -10,6 +10,7 @@ from msgspec import Struct
 from exchange8.domain.config import NAME, Limits
 from exchange8.domain.errors import InputError
 from exchange8.domain.orders import ORDER_ID, Side, TimeInForce
+from exchange8.domain.routes import Terms
 from exchange8.domain.strategies import CODE_DIGITS, length_fault
 from exchange8.domain.units import Price, Quantity
 from exchange8.feeds import cells
@@ -37,6 +38,19 @@ class OrderLine(Struct, frozen=True):
     account: str | None = None
     strategy: str | None = None
     time_in_force: TimeInForce = TimeInForce.DAY
+
+    @property
+    def terms(self) -> Terms:
+        return Terms(
+            self.order_id,
+            self.symbol,
+            self.side,
+            self.quantity,
+            self.limit_price,
+            self.strategy,
+            self.time_in_force,
+            account=self.account,
+        )
 
 
 def read_orders(path: Path, limits: Limits = DEFAULT_LIMITS) -> list[OrderLine]:

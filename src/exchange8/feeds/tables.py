@@ -7,7 +7,7 @@ import csv
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from itertools import islice
@@ -58,6 +58,14 @@ class Problems:
         if self.count:
             more = self.count - len(self._shown)
             raise InputError("\n".join(self._shown) + (f"\nand {more:,} more" if more else ""))
+
+
+def refuse_lines(path: Path, faults: Iterable[tuple[int, str]]) -> None:
+    """For what is found wrong with a table's lines after it has been read."""
+    problems = Problems()
+    for line, fault in sorted(faults):
+        problems.add(f"{path}, line {line}: {fault}")
+    problems.refuse_if_any()
 
 
 def read_table(

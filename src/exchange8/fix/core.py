@@ -11,6 +11,7 @@ from exchange8.fix.events import (
     Delivered,
     Disconnected,
     LinkEvent,
+    LogOut,
     Received,
     ResendDue,
     SessionEvent,
@@ -147,6 +148,9 @@ class FixCore(Generic[In]):
             self._strangers.pop(item.link, None)
             if session:
                 session.disconnect(item.why, out)
+        elif isinstance(item, LogOut):
+            if session:
+                session.log_out(item.why, now_ns, out)
         elif session and session.row.generation == item.generation:
             name = session.row.session
             self._events += session.outbound.resend(

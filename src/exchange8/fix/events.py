@@ -33,7 +33,12 @@ class ResendDue(Struct, frozen=True):
     last: int
 
 
-LinkEvent = Connected | Received | Disconnected | ResendDue
+class LogOut(Struct, frozen=True):
+    link: int
+    why: str
+
+
+LinkEvent = Connected | Received | Disconnected | ResendDue | LogOut
 
 
 class Delivered(Struct, frozen=True, gc=False):

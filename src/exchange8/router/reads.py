@@ -81,7 +81,8 @@ async def routing_tables(database: Snapshot) -> RoutingView:
         return f"SELECT {columns} FROM sor.{table} WHERE version = {version} ORDER BY {order}"
 
     connections = f"""
-        SELECT c.*, session AS name, coalesce(state, 'idle') AS state, coalesce(reason, '') AS reason,
+        SELECT c.*, session AS name,
+            coalesce(state, 'idle') AS state, coalesce(reason, '') AS reason,
             coalesce(next_out, 1) AS next_out, coalesce(next_in, 1) AS next_in
         FROM sor.routing_connection c LEFT JOIN sor.fix_session USING (env_id, partition, session)
         WHERE version = {version} ORDER BY mic, session"""

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
-from msgspec import json
+from msgspec import convert, json
 
 from exchange8.domain.errors import Code, Refusal, SetupError
+
+T = TypeVar("T")
 
 TIMEOUT_S = 5
 RELAY_ROLE = "exchange8_relay"
@@ -56,6 +58,9 @@ async def _refuse_privilege(connection: asyncpg.Connection) -> None:
         )
 
 
+Snapshot: TypeAlias = "asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"
+
+
 class Reader:
     """Committed rows of one environment, for the API and the relay."""
 
@@ -76,7 +81,7 @@ class Reader:
         self._pool.terminate()
 
     @asynccontextmanager
-    async def snapshot(self) -> AsyncIterator["asyncpg.pool.PoolConnectionProxy[asyncpg.Record]"]:
+    async def snapshot(self) -> AsyncIterator[Snapshot]:
         """One consistent view, with the tenant set on the connection that runs the queries."""
         try:
             async with (
@@ -93,7 +98,11 @@ class Reader:
 
 
 async def set_tenant(
-    connection: "asyncpg.Connection | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]",
+    connection: "asyncpg.Connection | Snapshot",
     environment: str,
 ) -> None:
     await connection.execute("SELECT set_config('exchange8.env_id', $1, true)", environment)
+
+
+async def select(database: Snapshot, row: type[T], query: str, *arguments: object) -> list[T]:
+    return [convert(dict(r), row, str_keys=True) for r in await database.fetch(query, *arguments)]

@@ -4,12 +4,13 @@ import asyncio
 import logging
 import ssl
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Protocol, cast
 
 from exchange8.domain.config import Limits
 from exchange8.domain.core import Close, Send
-from exchange8.fix.events import Connected, Disconnected, LinkEvent, Received
+from exchange8.fix.events import Connected, Disconnected, LinkEvent, LogOut, Received
 from exchange8.fix.framing import Framer
 
 log = logging.getLogger(__name__)
@@ -111,6 +112,16 @@ class SocketLinks:
         links, self.open = self.open, {}
         for link in links.values():
             link.abort("the writer stood down")
+
+    async def log_out(self, inbox: Inbox, why: str) -> None:
+        """End every session politely, waiting briefly for the peers' last reports."""
+        links = list(self.open.values())
+        for link in links:
+            inbox.tell(LogOut(link.id, why))
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_TIMEOUT_S):
+                for link in links:
+                    await link.closed.wait()
 
     async def listen(self, inbox: Inbox, host: str, port: int) -> asyncio.Server:
         loop = asyncio.get_running_loop()

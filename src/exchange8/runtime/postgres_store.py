@@ -104,7 +104,7 @@ class PostgresStore:
 
 def _rows(tables: Sequence[Table], arrays: asyncpg.Record) -> list[Row]:
     return [
-        convert(dict(record), table.row)
+        convert(dict(record), table.row, str_keys=True)
         for table, records in zip(tables, arrays.values(), strict=False)
         for record in records or ()
     ]

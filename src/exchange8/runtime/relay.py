@@ -5,10 +5,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from msgspec import convert
-
 from exchange8.domain.errors import Refusal
-from exchange8.runtime.database import Reader
+from exchange8.runtime.database import Reader, select
 from exchange8.runtime.service import WriterService
 from exchange8.runtime.tables import Cursor, OutboxRow
 
@@ -30,15 +28,14 @@ async def follow(
     query = f"SELECT * FROM {schema}.outbox WHERE partition = $1 AND seq > $2 ORDER BY seq LIMIT $3"
     while True:
         await receiver.running.wait()
-        records = []
+        rows = []
         with suppress(Refusal):  # either side is away; the cursor says where to go on from
             async with outbox.snapshot() as database:
                 after = receiver.writer.cursors.get(source, 0)
-                records = await database.fetch(query, partition, after, _PAGE_ROWS)
-            rows = [convert(dict(record), OutboxRow) for record in records]
+                rows = await select(database, OutboxRow, query, partition, after, _PAGE_ROWS)
             for row in rows[:-1]:
                 receiver.tell(as_input(row), Cursor(source, row.seq))
             if rows:
                 await receiver.ask(as_input(rows[-1]), cursor=Cursor(source, rows[-1].seq))
-        if len(records) < _PAGE_ROWS:
+        if len(rows) < _PAGE_ROWS:
             await asyncio.sleep(_POLL_S)

@@ -71,7 +71,9 @@ class Market:
             raise InputError("two sandbox venues have the same MIC; give each its own")
         self._listings = listings
         self._rules = rules
-        self._makers = None if makers_seed is None else Makers(specs, instruments, makers_seed)
+        self._instruments = instruments
+        self._makers_seed = makers_seed
+        self.symbols = {listing.symbol for listing in listings}
         self._stack = AsyncExitStack()
 
     @property
@@ -89,7 +91,7 @@ class Market:
     async def send(self, mic: str, item: VenueInput) -> None:
         """Returns once the venue has acted on it, and published its new top."""
         venue = self.venues[mic]
-        if isinstance(item, Halt) and any(each.symbol == item.symbol for each in self._listings):
+        if isinstance(item, Halt) and item.symbol in self.symbols:
             venue.feed.status(item.symbol, item.halted)  # ahead of the quote that a resume brings
         await venue.service.ask(item)
 
@@ -98,17 +100,21 @@ class Market:
         for mic in self.venues:
             await self.send(mic, Halt(symbol, halted))
 
+    async def start_makers(self, seed: int) -> None:
+        makers = Makers(self.specs, self._instruments, seed)
+        await self._make(makers)
+        self.start(_every(_MAKERS_ROUND_S, partial(self._make, makers)))
+
     async def __aenter__(self) -> Self:
         try:
             for venue in self.venues.values():
-                self._start(venue.service.run())
+                self.start(venue.service.run())
                 await asyncio.wait_for(venue.service.running.wait(), _START_TIMEOUT_S)
-            if self._makers:
-                await self._make(self._makers)  # before the ports open, so no client finds it empty
-                self._start(_every(_MAKERS_ROUND_S, partial(self._make, self._makers)))
+            if self._makers_seed is not None:  # before the ports open, so no client finds it empty
+                await self.start_makers(self._makers_seed)
             for venue in self.venues.values():
                 await self._open_ports(venue)
-            self._start(_every(_HEARTBEAT_S, self._heartbeat))
+            self.start(_every(_HEARTBEAT_S, self._heartbeat))
         except BaseException:
             await self._stack.aclose()
             raise
@@ -142,7 +148,8 @@ class Market:
         self._stack.callback(server.close)
         return int(server.sockets[0].getsockname()[1])
 
-    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run this for as long as the market runs."""
         self._stack.push_async_callback(_stop, asyncio.create_task(work))
 
     async def _make(self, makers: Makers) -> None:

@@ -19,8 +19,8 @@ class VenueSpec(Struct, frozen=True, kw_only=True):
     mic: str  # also its CompID
     begin_string: Literal["FIX.4.2", "FIX.4.4"] = "FIX.4.4"
     dark: bool = False
-    take: Decimal = Decimal(0)  # dollars a share; negative is a rebate
-    make: Decimal = Decimal(0)
+    take: Decimal | None = None  # dollars a share; negative is a rebate, and None is not told
+    make: Decimal | None = None
     latency_ns: int = 0  # from a request's arrival until it takes effect
     enforces_protection: bool = True  # a dark venue has no use for it: it trades at the midpoint
     cancel_on_disconnect: bool = True
@@ -115,6 +115,7 @@ def router_config(
             Charge(mic=spec.mic, market=market, take=spec.take, make=spec.make)
             for spec in specs
             for market in markets
+            if spec.take is not None and spec.make is not None
         ),
         feeds=tuple(
             Feed(host=LOOPBACK, port=spec.feed_port, mic=spec.mic)

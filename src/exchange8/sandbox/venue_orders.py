@@ -22,10 +22,8 @@ class Orders:
 
     def __init__(self, spec: VenueSpec, books: Mapping[str, VenueBook], numbers: Numbers) -> None:
         self._dark = spec.dark
-        self._charges = {
-            Liquidity.ADDED: to_units(spec.make),
-            Liquidity.REMOVED: to_units(spec.take),
-        }
+        charges = {Liquidity.ADDED: spec.make, Liquidity.REMOVED: spec.take}
+        self._charges = {kind: to_units(c) for kind, c in charges.items() if c is not None}
         self._books = books
         self._numbers = numbers
         self._by_id: dict[tuple[str, str], VenueOrder] = {}  # by session and ClOrdID
@@ -72,7 +70,7 @@ class Orders:
                 price,
                 quantity,
                 liquidity,
-                self._charges[liquidity],
+                self._charges.get(liquidity),
                 reports.now_ns,
             )
             reports.out.rows += (order, fill)

@@ -54,7 +54,7 @@ class VenueFill(Struct, frozen=True):
     price: Price
     quantity: Quantity
     liquidity: Liquidity
-    charge: int  # a share
+    charge: int | None  # a share
     time_ns: int
 
 

@@ -71,10 +71,10 @@ class Reports:
             tags.LAST_PX: dollars(fill.price),
             tags.LAST_QTY: plain(fill.quantity),
             tags.LAST_MKT: self._mic,
-            tags.COMMISSION: plain(fill.charge),
-            tags.COMM_TYPE: "1",  # per share
             tags.LAST_LIQUIDITY_IND: "1" if fill.liquidity is Liquidity.ADDED else "2",
         }
+        if fill.charge is not None:
+            details |= {tags.COMMISSION: plain(fill.charge), tags.COMM_TYPE: "1"}  # per share
         self._report(order, _ord_status(order) if self._old else _TRADE, details)
 
     def cancelled(self, order: VenueOrder, previous_id: str | None) -> None:

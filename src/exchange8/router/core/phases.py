@@ -131,7 +131,7 @@ class Phases:
             sooner_ns = [now_ns + max(market.reference.claim_ns, MILLISECOND)]
         elif plan.verdict is Verdict.UNREACHABLE:  # the quote in the way may go stale
             tops = market.fresh_tops(order.symbol, order.side.sign, now_ns)
-            sooner_ns = [top.fresh_until(market.board.max_age_ns) + 1 for top in tops]
+            sooner_ns = [top.fresh_until(market.board.max_age_ns) + MILLISECOND for top in tops]
         if now_ns >= until_ns:
             return False
         self._record_once(route, seen, plan, turn)

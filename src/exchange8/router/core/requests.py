@@ -4,10 +4,11 @@ from exchange8.domain.core import Audit, Effects
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.routes import Cancel, Place, Replace, ReportReturned, RouteState, Terms
 from exchange8.domain.units import dollars, plain
-from exchange8.domain.wire import RouteView
+from exchange8.domain.wire import DecisionView, PreviewView, RouteView
 from exchange8.router.core import fills, intake
 from exchange8.router.core.decisions import WAITS, Verdict
 from exchange8.router.core.lifecycle import Lifecycle
+from exchange8.router.core.narration import narrate
 from exchange8.router.core.phases import WAVES, move_on
 from exchange8.router.core.reports import Kind, Report
 from exchange8.router.core.route import Route
@@ -41,21 +42,28 @@ class Requests:
             raise Refusal(Code.CONFLICT, f"order {route.id} already exists, with other terms")
         return route.receipt.answer or route_view(route)
 
-    def preview(self, terms: Terms, now_ns: int) -> list[Decision]:
+    def preview(self, terms: Terms, known: Route | None, now_ns: int) -> PreviewView:
         """The decisions up to the first that sends, waits or ends the order."""
+        if known:
+            self.repeat(known, terms)
+            return PreviewView(
+                already_placed=True, note="It is already placed; a repeat sends nothing."
+            )
         reference, phases = self._market.reference, self._lifecycle.phases
         route, unused = intake.admit(terms, "", reference, now_ns), Turn(now_ns, Effects())
-        if terms.symbol in self._market.controls.halted:
-            raise intake.invalid(f"symbol: {terms.symbol} is halted, so nothing would be sent yet")
         self._lifecycle.begin_attempt(route, now_ns, unused)
-        decisions: list[Decision] = []
+        if terms.symbol in self._market.controls.halted or now_ns < route.order.starts_ns:
+            return PreviewView(note=f"{terms.symbol} is not trading, so nothing would be sent yet.")
+        decisions: list[DecisionView] = []
         while True:  # phases only advance, and a walk is bounded
             seen, plan, denial = phases.decide(route, phases.enter_phase(route, unused), now_ns)
             held = {leg.mic: denial.detail for leg in plan.legs if denial}
             seq = len(decisions) + 1
-            decisions.append(Decision(route.id, seq, now_ns, reference.version, seen, plan, held))
+            decisions.append(
+                narrate(Decision(route.id, seq, now_ns, reference.version, seen, plan, held))
+            )
             if plan.verdict is Verdict.SEND or plan.verdict in WAITS or seen.phase not in WAVES:
-                return decisions
+                return PreviewView(decisions[-1].legs, decisions)
             move_on(route, plan)
 
     def cancel(self, route: Route, command: Cancel, turn: Turn) -> None:

@@ -178,7 +178,8 @@ class Router:
             self._touch(route)
             return route.receipt.answer
         if isinstance(command, Preview):
-            return self._requests.preview(command.terms, turn.now_ns)
+            known = self._routes.get(command.terms.order_id)
+            return self._requests.preview(command.terms, known, turn.now_ns)
         if isinstance(command, SetHalt):
             return self._set_halt(command, turn)
         if isinstance(command, Lift):
@@ -307,8 +308,8 @@ def _orders_named(item: Input | SessionEvent) -> list[str]:
     if isinstance(item, Delivered):
         names = (item.message.fields.get(tag, "").partition("-")[0] for tag in _ID_TAGS)
         return [name for name in dict.fromkeys(names) if _ORDER_ID.match(name)]
-    if isinstance(item, Place):
-        return [item.terms.order_id]
+    if isinstance(item, Place | Preview):
+        return [item.terms.order_id] if item.terms.order_id else []
     return [item.order_id] if isinstance(item, Cancel | Replace | ReportReturned | Due) else []
 
 

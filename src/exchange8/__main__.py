@@ -1,0 +1,3 @@
+from exchange8.cli.main import main
+
+main()

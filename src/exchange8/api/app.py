@@ -1,0 +1,75 @@
+"""Each request: verify the token, ask the policy, read the input, act."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from typing import Any
+
+from aiohttp import web
+from msgspec import json
+
+from exchange8.access.policy import Action
+from exchange8.api import admin, quotes, routes
+from exchange8.api.decoding import read_body, read_parameters
+from exchange8.api.endpoints import Backend, Call, Endpoint
+from exchange8.api.openapi import document
+from exchange8.api.problems import as_problems
+from exchange8.domain.core import Audit
+from exchange8.domain.errors import Code, Refusal
+
+
+async def openapi(call: Call) -> object:
+    """This document."""
+    return _document()
+
+
+ENDPOINTS = (
+    *routes.ENDPOINTS,
+    *quotes.ENDPOINTS,
+    *admin.ENDPOINTS,
+    Endpoint("GET", "/openapi.json", Action.READ_OPENAPI, openapi, dict[str, Any]),
+)
+
+
+@cache
+def _document() -> object:
+    return document(ENDPOINTS)
+
+
+def application(backend: Backend) -> web.Application:
+    limits = backend.reference.config.limits
+    app = web.Application(middlewares=[as_problems], client_max_size=limits.http_body_bytes)
+    for endpoint in ENDPOINTS:
+        app.router.add_route(endpoint.method, endpoint.path, _handler(backend, endpoint))
+    return app
+
+
+def _handler(
+    backend: Backend, endpoint: Endpoint
+) -> Callable[[web.Request], Awaitable[web.Response]]:
+    decoder = json.Decoder(endpoint.body) if endpoint.body else None
+
+    async def handle(request: web.Request) -> web.Response:
+        actor = _authorise(backend, request, endpoint.action) if endpoint.action else ""
+        parameters = read_parameters(request, endpoint.parameters)
+        body = decoder and await read_body(request, decoder, backend.reference.config.limits)
+        result = await endpoint.handler(Call(backend, actor, parameters, body))
+        return web.Response(
+            status=endpoint.status, body=json.encode(result), content_type="application/json"
+        )
+
+    return handle
+
+
+def _authorise(backend: Backend, request: web.Request, action: Action) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token:
+        why = "send `Authorization: Bearer TOKEN`; `exchange8 token --role ROLE` prints one"
+        raise Refusal(Code.UNAUTHENTICATED, why)
+    principal = backend.issuer.verify(token.strip(), backend.clock())
+    environment = backend.reference.config.environment
+    if not backend.policy.allows(principal, action, environment):
+        denial = Audit(principal.subject, "access:deny", action, severity="warning")
+        backend.router.tell(denial, new_work=True)
+        why = f"this token, of environment {principal.environment}, may not do {action} here"
+        raise Refusal(Code.FORBIDDEN, why)
+    return principal.subject

@@ -1,0 +1,70 @@
+"""What an endpoint is. One table of them drives the handlers, the policy and OpenAPI."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from exchange8.access.policy import Action, Policy
+from exchange8.access.tokens import Issuer
+from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.quotes import QuoteBoard
+from exchange8.feeds.receiver import FeedReceiver
+from exchange8.fix.events import LinkEvent
+from exchange8.router.core.reference import Reference
+from exchange8.router.core.router import Input
+from exchange8.runtime.database import Reader
+from exchange8.runtime.paging import Window
+from exchange8.runtime.service import WriterService
+
+
+class Backend(Struct):
+    """The parts of a node that requests reach."""
+
+    reference: Reference
+    router: WriterService[Input | LinkEvent]
+    reader: Reader
+    board: QuoteBoard
+    feeds: Sequence[FeedReceiver]
+    dial_errors: Mapping[str, str]
+    issuer: Issuer
+    policy: Policy
+    clock: Callable[[], int]
+
+
+class Parameters(Struct, kw_only=True, forbid_unknown_fields=True):
+    """A request's path and query parameters."""
+
+
+class Paged(Parameters):
+    cursor: str | None = None
+    limit: Annotated[int, Meta(ge=1)] = 100
+
+
+class Call(Struct):
+    """A request that has been authorised, and whose parameters and body are valid."""
+
+    backend: Backend
+    actor: str
+    parameters: Any
+    body: Any
+
+    @property
+    def window(self) -> Window:
+        most = self.backend.reference.config.limits.page_rows
+        if self.parameters.limit > max(most, Paged().limit):
+            raise Refusal(
+                Code.REQUEST_INVALID, f"limit: a page has at most {most} rows (page_rows)"
+            )
+        return Window.after(self.parameters.cursor, min(self.parameters.limit, most))
+
+
+class Endpoint(Struct, frozen=True):
+    method: str
+    path: str
+    action: Action | None  # None is open to all
+    handler: Callable[[Call], Awaitable[object]]  # its docstring is the endpoint's summary
+    result: Any
+    body: Any = None
+    parameters: type[Parameters] = Parameters
+    status: int = 200

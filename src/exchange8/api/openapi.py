@@ -1,0 +1,80 @@
+"""The OpenAPI document, from the same table and types that serve the requests."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+from msgspec import json
+
+from exchange8.api.endpoints import Endpoint
+from exchange8.domain.wire import Problem
+
+Json = dict[str, Any]
+
+
+def document(endpoints: Sequence[Endpoint]) -> Json:
+    shapes = list({Problem: None} | {s: None for e in endpoints for s in (e.body, e.result) if s})
+    references, schemas = json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    content = {shape: {"schema": ref} for shape, ref in zip(shapes, references, strict=True)}
+    paths: Json = {}
+    for endpoint in endpoints:
+        paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = _operation(endpoint, content)
+    return _portable(
+        {
+            "openapi": "3.1.0",
+            "info": {"title": "exchange8", "version": version("exchange8")},
+            "paths": paths,
+            "components": {
+                "schemas": schemas,
+                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+            },
+        }
+    )
+
+
+def _operation(endpoint: Endpoint, content: dict[Any, Json]) -> Json:
+    handler = endpoint.handler
+    operation = {
+        "operationId": f"{handler.__module__.rpartition('.')[2]}_{handler.__name__}",
+        "summary": handler.__doc__,
+        "security": [{"token": [endpoint.action]}] if endpoint.action else [],
+        "parameters": _parameters(endpoint),
+        "responses": {
+            str(endpoint.status): {
+                "description": "Done",
+                "content": {"application/json": content[endpoint.result]},
+            },
+            "default": {
+                "description": "Refused",
+                "content": {"application/problem+json": content[Problem]},
+            },
+        },
+    }
+    if endpoint.body:
+        operation["requestBody"] = {"content": {"application/json": content[endpoint.body]}}
+    return operation
+
+
+def _parameters(endpoint: Endpoint) -> list[Json]:
+    _, schemas = json.schema_components([endpoint.parameters], ref_template="{name}")
+    shape = schemas[endpoint.parameters.__name__]
+
+    def inlined(schema: Json) -> Json:
+        """A parameter is there or it is not: it is never null."""
+        schema = next(s for s in schema.get("anyOf", [schema]) if s.get("type") != "null")
+        return dict(schemas[schema["$ref"]]) if "$ref" in schema else schema
+
+    return [
+        {
+            "name": name,
+            "in": "path" if f"{{{name}}}" in endpoint.path else "query",
+            "required": name in shape["required"],
+            "schema": inlined(schema),
+        }
+        for name, schema in shape["properties"].items()
+    ]
+
+
+def _portable(whole: Json) -> Json:
+    """JSON Schema's patterns are JavaScript's, where `$` means what `\\Z` means in Python."""
+    return json.decode(json.encode(whole).replace(rb'\\Z"', b'$"'), type=Json)

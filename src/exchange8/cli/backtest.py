@@ -1,0 +1,88 @@
+"""`backtest`."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from exchange8.cli.options import AsJson
+from exchange8.cli.output import complain, print_json, print_table, progress, say
+from exchange8.control.config_file import load_config
+from exchange8.domain.config import Limits
+from exchange8.domain.routes import Phase
+from exchange8.domain.units import MILLISECOND, ONE, plain
+from exchange8.feeds.order_file import read_orders
+from exchange8.feeds.quote_file import read_quotes
+from exchange8.router.core.views import route_view
+from exchange8.sandbox.backtest import Backtest
+from exchange8.sandbox.backtest_report import LEFT_OUT, Score, Scorer
+
+
+def backtest(
+    quotes: Annotated[Path, typer.Option(metavar="FILE", help="Recorded quotes, as CSV.")],
+    orders: Annotated[Path, typer.Option(metavar="FILE", help="Orders, as CSV.")],
+    strategy: Annotated[
+        list[str] | None, typer.Option(metavar="CODE...", help="[default: each order's own]")
+    ] = None,
+    more_strategies: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Venues and charges.")] = None,
+    latency_ms: Annotated[int, typer.Option(min=0, max=500, help="Each venue's.")] = 1,
+    as_json: AsJson = False,
+) -> None:
+    """Route recorded orders over recorded quotes, and compare strategies.
+
+    Example: exchange8 backtest --quotes q.csv.gz --orders o.csv --strategy 001000101 002000101
+    """
+    loaded = load_config(config) if config else None
+    limits = loaded.limits if loaded else Limits()
+    lines = read_orders(orders, limits)
+    test = Backtest(read_quotes(quotes, limits), lines, orders, loaded, latency_ms * MILLISECOND)
+    strategies: list[str | None] = [*dict.fromkeys([*(strategy or ()), *(more_strategies or ())])]
+    for each in strategies or [None]:
+        test.check(each)
+
+    scorer, scores = Scorer(test.quotes, test.reference), {}
+    for each in strategies or [None]:
+        with progress() as bar:
+            task = bar.add_task(f"Routing {each or ''}", total=len(test.quotes))
+            routes = test.run(each, partial(bar.advance, task))
+        scores[each or "as given"] = scorer.score(routes)
+        for route in routes if as_json else ():
+            print_json(route_view(route))
+    if not as_json:
+        venues = len({timed.quote.venue for timed in test.quotes})
+        say(f"{len(lines):,} orders over {len(test.quotes):,} quotes from {venues} venues.\n")
+        print_table(("Strategy", *(f">{name}" for name in scores)), _rows(scores))
+        say(f"\n{LEFT_OUT}")
+    if found := [text for score in scores.values() for text in score.trade_throughs]:
+        complain("\n".join(f"trade-through: {text}" for text in found[:20]))
+        raise typer.Exit(1)
+
+
+def _rows(by_strategy: Mapping[str, Score]) -> Iterator[list[str]]:
+    scores = list(by_strategy.values())
+    yield ["Orders routed", *(f"{s.orders:,}" for s in scores)]
+    for ending in sorted(
+        {ending for s in scores for ending in s.endings}, key=lambda e: (e != "filled", e)
+    ):
+        label = (
+            ending if ending in ("filled", "returned") else f"killed: {ending.replace('_', ' ')}"
+        )
+        yield [f"  {label}", *(f"{s.endings.get(ending, 0):,}" for s in scores)]
+    yield ["Shares ordered", *(f"{s.ordered // ONE:,}" for s in scores)]
+    yield [
+        "Shares filled",
+        *(f"{s.filled // ONE:,} ({100 * s.filled // s.ordered}%)" for s in scores),
+    ]
+    for phase in (phase for phase in Phase if any(phase in s.filled_by_phase for s in scores)):
+        yield [f"  in {phase}", *(f"{s.filled_by_phase.get(phase, 0) // ONE:,}" for s in scores)]
+    yield ["Legs sent", *(f"{s.legs:,}" for s in scores)]
+    yield ["Paid over the arrival quote, a share", *(_rounded(s.shortfall, 4) for s in scores)]
+    yield ["Venue charges, less rebates", *(_rounded(s.charges, 2) for s in scores)]
+    yield ["Trade-throughs", *(f"{len(s.trade_throughs):,}" for s in scores)]
+
+
+def _rounded(units: int | None, places: int) -> str:
+    return "not known" if units is None else plain(round(units, places - 8), places)
