@@ -1,0 +1,59 @@
+"""One PostgreSQL for the whole run. Tests keep apart as tenants do: by environment."""
+
+import asyncio
+import os
+from pathlib import Path
+from uuid import uuid4
+
+import pytest
+
+from exchange8.node import SCHEMAS
+from exchange8.runtime.migrate import migrate
+from exchange8.runtime.private_server import PrivateServer
+from exchange8.runtime.server_binaries import CHOICE
+from exchange8.runtime.servers import PRIVATE_LOGIN, URL_VARIABLE
+
+
+def pytest_configure():
+    """Forget the shell's settings, so that no test or child process finds a real database."""
+    for name in list(os.environ):
+        if name.startswith("EXCHANGE8_") and name != CHOICE:
+            del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    """A migrated server. `postgres.url(database="exchange8")` logs in as its superuser."""
+    server = PrivateServer(tmp_path_factory.mktemp("pg"))
+    try:
+        server.start()
+        # A loop of its own, which leaves the current one alone.
+        with asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
+            runner.run(migrate(server.url(), PRIVATE_LOGIN, SCHEMAS))
+        yield server
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def database_environ(postgres):
+    """Makes a node use that server as an external one.
+
+    Give the node its own `environment`, and its own CompIDs: a pair belongs to one environment.
+    """
+    return {URL_VARIABLE: postgres.url(PRIVATE_LOGIN.user, PRIVATE_LOGIN.database)}
+
+
+@pytest.fixture
+def environment():
+    return f"t{uuid4().hex[:10]}"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The real quotes and example files, which are kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+        give_up(f"{folder} is absent")
+    return folder
