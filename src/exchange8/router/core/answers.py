@@ -2,7 +2,7 @@
 
 from exchange8.domain.errors import InputError
 from exchange8.domain.orders import Side, TimeInForce
-from exchange8.domain.routes import ControlKind, LegState
+from exchange8.domain.routes import ControlKind, LegState, Phase
 from exchange8.domain.units import Quantity
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
@@ -123,7 +123,7 @@ class Answers:
             self._legs.doubt(leg, "the venue ended it without saying how much had traded", turn)
         elif leg.withdrawing or (report.standing is Standing.FILLED and leg.amend_to):
             self._legs.end(route, leg, Ending.CANCELLED, text, turn)
-        elif leg.time_in_force is TimeInForce.IOC:
+        elif leg.time_in_force is TimeInForce.IOC or leg.phase is Phase.RADAR:
             self._legs.end(route, leg, Ending.UNFILLED, text, turn)
         elif report.standing is Standing.EXPIRED:
             self._legs.end(route, leg, Ending.EXPIRED, text, turn)

@@ -6,12 +6,11 @@ from msgspec import Struct
 
 from exchange8.domain import config
 from exchange8.domain.orders import Side
-from exchange8.domain.units import ONE, SECOND, Price, dollars, plain, to_units
+from exchange8.domain.units import ONE, Price, dollars, plain, to_units
 from exchange8.router.core.controls import Controls
 from exchange8.router.core.decisions import PlannedLeg
 from exchange8.router.core.route import Route
-
-_UNACKNOWLEDGED_RETRY_NS = SECOND // 100
+from exchange8.router.core.throttle import Throttle
 
 
 class Denial(Struct, frozen=True):
@@ -25,8 +24,7 @@ class Guard:
         self._limits = limits
         self._max_value = to_units(limits.max_order_value)
         self._collar = to_units(limits.collar_percent)
-        self._paid_until_ns: dict[str, int] = {}  # by session: each message costs 1 / rate seconds
-        self._last_retry_ns: dict[str, int] = {}
+        self.throttle = Throttle()
         self._rejects: dict[str, int] = {}
 
     def check(
@@ -72,26 +70,6 @@ class Guard:
                 return Denial("breaker", f"the breaker on {session} has latched")
         return None
 
-    def delay(self, connection: config.Connection, unacknowledged: int, now_ns: int) -> int | None:
-        """When to come back, if this connection can take no new order just now."""
-        name, cost_ns = connection.name, _cost_ns(connection)
-        # A tenth of a second's messages may go at once.
-        free_ns = self._paid_until_ns.get(name, 0) - max(SECOND // 10 - cost_ns, 0)
-        if unacknowledged >= connection.max_unacknowledged:
-            free_ns = max(free_ns, now_ns + _UNACKNOWLEDGED_RETRY_NS)
-        if free_ns <= now_ns:
-            return None
-        # Each waiting order gets its own moment, or all would wake to fight for every one.
-        retry_ns = self._last_retry_ns[name] = max(
-            free_ns, self._last_retry_ns.get(name, 0) + cost_ns
-        )
-        return retry_ns
-
-    def count_message(self, connection: config.Connection, now_ns: int) -> None:
-        """Cancels and questions are counted and never delayed, so new orders wait behind them."""
-        paid_ns = max(self._paid_until_ns.get(connection.name, 0), now_ns)
-        self._paid_until_ns[connection.name] = paid_ns + _cost_ns(connection)
-
     def count_accepted(self, session: str) -> None:
         self._rejects.pop(session, None)
 
@@ -102,7 +80,3 @@ class Guard:
             return False
         del self._rejects[session]
         return True
-
-
-def _cost_ns(connection: config.Connection) -> int:
-    return SECOND // connection.max_messages_per_second

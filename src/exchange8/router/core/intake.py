@@ -24,13 +24,8 @@ def admit(terms: Terms, actor: str, reference: Reference, now_ns: int) -> Route:
     destination = reference.token_for(terms.destination) if terms.destination else None
     if terms.destination and not destination:
         raise invalid(f"destination: {terms.destination!r} is neither a venue nor a token")
-    strategy = None
-    if (
-        name := terms.strategy
-        if terms.strategy is not None
-        else reference.config.routing.default_strategy
-    ):
-        strategy = reference.strategy(name)
+    name = reference.config.routing.default_strategy if terms.strategy is None else terms.strategy
+    strategy = None if name is None else reference.strategy(name)
     if destination or terms.time_in_force.is_auction:
         strategy = None
     elif strategy is None:

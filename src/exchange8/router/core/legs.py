@@ -181,7 +181,9 @@ class Legs:
         leg.cl_ord_ids += (f"{leg.id}{letter}{len(leg.cl_ord_ids)}",)
 
     def _say(self, leg: Leg, kind: str, fields: list[Field], turn: Turn) -> int:
-        self.guard.count_message(self._market.reference.connections[leg.session], turn.now_ns)
+        if kind != types.NEW_ORDER:  # which has already waited its turn
+            connection = self._market.reference.connections[leg.session]
+            self.guard.throttle.go_first(connection, turn.now_ns)
         return self._market.sessions[leg.session].send(kind, fields, turn.now_ns, turn.out)
 
     def _await_answer(self, leg: Leg, turn: Turn) -> None:

@@ -33,7 +33,7 @@ class Lifecycle:
             fills.reclaim(route, turn)
         if order.state is RouteState.REPLACING:
             self._replace(route, turn)
-        if order.expires_ns is not None and order.expires_ns <= turn.now_ns:
+        if order.state is not RouteState.CANCELLING and _day_is_over(route, turn.now_ns):
             self._expire(route, turn)
         elif order.state is RouteState.WORKING and route.unrouted:
             self._route(route, turn)
@@ -90,8 +90,6 @@ class Lifecycle:
             route.retry_ns = route.held_until_ns
         elif (stop := self.phases.work(route, turn)) == HAND_BACK:
             self.finish(route, RouteState.RETURNED, turn)
-        elif stop == Ending.EXPIRED and order.time_in_force is TimeInForce.GTC:
-            self._sleep_until_morning(route, turn)
         elif stop:
             self.kill(route, stop, turn)
 
@@ -100,9 +98,6 @@ class Lifecycle:
             self.kill(route, "expired", turn)
             return
         self._withdraw_all(route, turn)
-        self._sleep_until_morning(route, turn)
-
-    def _sleep_until_morning(self, route: Route, turn: Turn) -> None:
         reference, instrument = self._market.reference, route.mandate.instrument
         slept_through = reference.trading_day(instrument, turn.now_ns)  # if we were down overnight
         already_open = slept_through and (route.order.expires_ns or 0) < slept_through.open_ns
@@ -125,7 +120,7 @@ class Lifecycle:
         order.quantity, order.limit_price = Quantity(quantity), price
         order.state, order.new_quantity, order.new_limit_price = RouteState.WORKING, None, None
         turn.save(order)
-        if not only_lower and (order.expires_ns is None or turn.now_ns < order.expires_ns):
+        if not only_lower and not _day_is_over(route, turn.now_ns):
             self.begin_attempt(route, max(turn.now_ns, order.starts_ns), turn)
         turn.publish("order:replaced", route.id, order_view(route))
 
@@ -162,3 +157,11 @@ class Lifecycle:
 
     def _all_sessions_up(self) -> bool:
         return all(session.takes_orders for session in self._market.sessions.values())
+
+
+def _day_is_over(route: Route, now_ns: int) -> bool:
+    """By our calendar, or because a venue has expired one of this attempt's legs."""
+    order = route.order
+    if order.expires_ns is not None and order.expires_ns <= now_ns:
+        return True
+    return any(leg.ending is Ending.EXPIRED and leg.attempt == order.attempt for leg in route.legs)

@@ -89,10 +89,13 @@ class Phases:
     ) -> str | None:
         order, now_ns = route.order, turn.now_ns
         connections = self._market.reference.connections_for(route.mandate.broker, order.symbol)
-        delays = {}
-        for mic in dict.fromkeys(leg.mic for leg in plan.legs):
-            waiting = len(self._legs.unacknowledged[connections[mic].name])
-            if retry_ns := self._legs.guard.delay(connections[mic], waiting, now_ns):
+        throttle, mics, delays = self._legs.guard.throttle, [leg.mic for leg in plan.legs], {}
+        for mic in dict.fromkeys(mics):
+            connection = connections[mic]
+            waiting = len(self._legs.unacknowledged[connection.name])
+            if retry_ns := throttle.delay(
+                connection, mics.count(mic), waiting, route.tickets, now_ns
+            ):
                 delays[mic] = retry_ns
         held = dict.fromkeys(delays, "delayed by its connection's rate limit")
         going = [leg for leg in plan.legs if leg.mic not in delays]
@@ -198,6 +201,6 @@ def _why_it_ends(route: Route, plan: Plan) -> str:
     if plan.verdict is Verdict.HAND_BACK:
         return HAND_BACK
     last = route.legs[-1] if route.legs and route.legs[-1].attempt == route.order.attempt else None
-    if last and last.ending in (Ending.REJECTED, Ending.EXPIRED, Ending.VENUE_CANCELLED):
+    if last and last.ending in (Ending.REJECTED, Ending.VENUE_CANCELLED):
         return last.ending.value
     return "ioc_remainder" if route.order.time_in_force is TimeInForce.IOC else "no_venue"

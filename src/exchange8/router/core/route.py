@@ -21,6 +21,7 @@ class Route(Struct, eq=False):
     retry_ns: int | None = None  # when to decide again, if nothing happens first
     awaits_quote: bool = False
     last_wait: Verdict | None = None  # so that a wait is stored once, not at each look
+    tickets: dict[str, int] = {}  # its turns at throttled connections
     held_until_ns: int = 0  # after a restart, so that its sessions can log on
 
     @property

@@ -74,7 +74,7 @@ class Ending(StrEnum):
     """Why a leg ended with shares unfilled."""
 
     NONE = ""
-    UNFILLED = "unfilled"  # the remainder of an IOC
+    UNFILLED = "unfilled"  # the remainder of an IOC or a peg
     CANCELLED = "cancelled"  # at our request
     NEVER_ARRIVED = "never_arrived"
     REJECTED = "rejected"

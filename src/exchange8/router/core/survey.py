@@ -18,7 +18,7 @@ from exchange8.router.core.reference import Reference
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Ending
 
-_FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED, Ending.EXPIRED)
+_FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED)
 _NO_VENUES = VenueList("00", (), ONE, by_charge=False, rest_ms=0)
 
 Tried = dict[str, tuple[Price, ...]]

@@ -1,0 +1,197 @@
+"""Each fill counts once, and none is lost."""
+
+import pytest
+
+
+def trades(order):
+    return [f"{t.quantity} @ {t.price} excess {t.excess}" for t in order.view.trades]
+
+
+def test_a_repeated_fill_changes_nothing_even_after_the_order_has_left_memory(market):
+    order = market.resting()
+    for _ in range(2):
+        market["XTSE"].send("8", "11=A-1 17=X 150=F 39=2 32=500 31=10.00 14=500")
+        market.restart()
+    assert (order.outcome, len(market.facts("trade")), market.breaks) == ("filled 500", 1, [])
+
+
+def test_a_restart_replays_fills_that_were_already_booked_and_nothing_changes(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 200, extra="17=X")
+    market.restart()
+    before = order.view
+    market["XTSE"].send("8", "97=Y 11=A-1 17=X 150=F 39=1 32=200 31=10.00 14=200")
+    assert (order.view, market.breaks) == (before, [])
+
+
+def test_the_same_exec_id_with_other_terms_is_a_break(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 200, extra="17=X")
+    market["XTSE"].fill("A-1", 300, extra="17=X")
+    assert (order.view.filled, market.breaks) == ("200", ["conflicting_fill"])
+
+
+def test_two_legs_may_use_one_exec_id(market):
+    market.quote("XTSE", ask="10.00", size=200)
+    market.quote("OMGA", ask="10.00", size=300)
+    order = market.route("buy 500 ABC @ 10.00")
+    market["OMGA"].fill("A-1", 300, extra="17=1")
+    market["XTSE"].fill("A-2", 200, extra="17=1")
+    assert order.outcome == "filled 500"
+
+
+def test_an_order_for_500_is_filled_for_600(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 600)
+    assert (order.outcome, trades(order)) == ("filled 500", ["600 @ 10.00 excess 100"])
+    assert market.breaks == ["excess_fill"]
+    assert market.resting().legs == ["XTSE 500 @ 10.00 working"]
+
+
+def test_an_overfilled_leg_is_not_credited_with_another_legs_shares(market):
+    market.quote("XTSE", ask="10.00", size=200)
+    order = market.route("buy 500 ABC @ 10.00")
+    market["XTSE"].fill("A-1", 300)
+    assert (order.view.filled, trades(order)) == ("200", ["300 @ 10.00 excess 100"])
+
+
+def test_a_fill_before_the_acknowledgement_is_booked(market):
+    order = market.route("buy 500 ABC @ 10.00", "rest")
+    market["XTSE"].fill("A-1", 200)
+    market["XTSE"].report("A-1", 0, 0, "14=0")
+    assert (order.outcome, order.legs) == ("working 200", ["XTSE 500 @ 10.00 working"])
+
+
+def test_a_fill_arrives_after_the_cancel_was_confirmed_and_the_order_stays_closed(market):
+    order = market.resting()
+    order.cancel()
+    market["XTSE"].cancelled("A-1C1")
+    market["XTSE"].fill("A-1", 200)
+    assert (order.outcome, order.legs) == ("killed cancelled 0", ["XTSE 500 @ 10.00 killed"])
+    assert (trades(order), market.breaks) == (["200 @ 10.00 excess 200"], ["excess_fill"])
+
+
+def test_a_late_fill_is_credited_from_what_is_unrouted(market):
+    market.quote("XTSE", ask="10.00")
+    order = market.route("buy 500 ABC @ 10.05")
+    market["XTSE"].cancelled("A-1")
+    market["XTSE"].fill("A-1", 200)
+    assert (order.outcome, order.legs, market.breaks) == (
+        "working 200",
+        ["XTSE 500 @ 10.00 killed"],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("newer_fills", "excess", "breaks"), [(0, 0, []), (400, 100, ["excess_fill"])]
+)
+def test_a_late_fill_cancels_newer_legs_and_takes_back_what_they_free(
+    market, newer_fills, excess, breaks
+):
+    order = market.resting()
+    market["XTSE"].cancelled("A-1")
+    market["CHIC"].ack("A-2")
+    market["XTSE"].fill("A-1", 200)
+    assert (trades(order), market["CHIC"].news()) == (
+        ["200 @ 10.00 excess 200"],
+        ["D A-2", "F A-2C1"],
+    )
+    market.restart()
+    if newer_fills:
+        market["CHIC"].fill("A-2", newer_fills)
+    market["CHIC"].cancelled("A-2C1")
+    assert (trades(order)[0], market.breaks) == (f"200 @ 10.00 excess {excess}", breaks)
+    assert [a.kind for a in order.route.amendments] == ["reclaim"]
+    assert order.legs[2:] == ([] if newer_fills else ["CHIC 300 @ 10.00 pending"])
+
+
+def test_a_terminal_report_ahead_of_its_fills_frees_only_what_is_unfilled(market):
+    order = market.resting()
+    market["XTSE"].cancelled("A-1", "14=200")
+    assert (order.legs[1], market.breaks) == ("CHIC 300 @ 10.00 pending", ["missing_fill"])
+    market["CHIC"].fill("A-2", 300)
+    assert order.outcome == "working 300"
+    market["XTSE"].fill("A-1", 200)
+    assert (order.outcome, market.breaks) == ("filled 500", [])
+
+
+def test_a_status_report_is_never_a_fill(market):
+    market.route("buy 500 ABC @ 10.00", destination="OMGA")
+    market["OMGA"].status("A-1", 2, "32=500 31=10.00 14=500")
+    assert (market.facts("trade"), market.breaks) == ([], ["missing_fill"])
+
+
+def test_killing_a_filled_leg_does_nothing(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 500)
+    market["XTSE"].cancelled("A-1", "14=0")
+    assert (order.outcome, order.legs) == ("filled 500", ["XTSE 500 @ 10.00 filled"])
+
+
+@pytest.mark.parametrize(("mic", "bust"), [("XTSE", "150=H"), ("OMGA", "20=1 150=1")])
+def test_busted_shares_are_not_routed_again(market, mic, bust):
+    order = market.route("buy 500 ABC @ 10.00", destination=mic)
+    market[mic].fill("A-1", 200, extra="17=X")
+    for _ in range(2):
+        market[mic].send("8", f"11=A-1 17=Y 19=X {bust} 39=0 32=200 31=10.00 14=0")
+    market[mic].send("8", "11=A-1 17=Z 150=F 39=1 32=300 31=10.00 14=300")
+    assert (order.outcome, order.view.busted, len(order.legs)) == ("filled 300", "200", 1)
+    assert [(a.kind, a.actor) for a in order.route.amendments] == [("bust", mic)]
+    assert market.breaks == []
+
+
+def test_corrections_chain_by_tag_19_on_a_later_day(market):
+    order, venue = market.resting(), market["XTSE"]
+    venue.fill("A-1", 500, extra="17=X")
+    market.restart(after_ms=3 * 86_400_000)
+    venue.send("8", "11=A-1 17=Y 19=X 150=G 39=2 32=300 31=9.99")
+    assert (order.view.filled, order.view.average_price) == ("300", "9.99")
+    venue.send("8", "11=A-1 17=Z 19=Y 150=G 39=2 32=600 31=9.98")
+    assert (order.view.filled, order.view.busted, trades(order)) == (
+        "500",
+        "0",
+        ["600 @ 9.98 excess 100"],
+    )
+    assert market.breaks == ["excess_fill"]
+    venue.send("8", "11=A-1 17=W 19=Z 150=G 39=2 32=500 31=9.98")
+    assert (order.view.filled, market.breaks) == ("500", [])
+
+
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        ("11=NOBODY-1 17=X 150=F 39=2 32=500 31=10.00", "orphan_fill"),
+        ("11=A-9 17=X 150=F 39=2 32=500 31=10.00", "orphan_fill"),
+        ("11=A-1 17=X 19=NEVER 150=H 39=0", "orphan_amendment"),
+        ("11=A-1 17=X 150=F 39=2 32=500", "unreadable_report"),
+        ("11=A-1 17=X 150=F 39=2 32=5e2 31=10.00", "unreadable_report"),
+        ("11=A-1 150=F 39=2 32=500 31=10.00", "unreadable_report"),
+        ("11=A-1 17=X 150=F 39=2 32=500 31=10.00 54=2", "unreadable_report"),
+        ("11=A-1 17=X 150=F 39=2 32=500 31=10.00 55=XYZ", "unreadable_report"),
+    ],
+)
+def test_a_trade_that_cannot_be_booked_is_one_break_and_no_fill_is_invented(market, text, kind):
+    order = market.resting()
+    market["XTSE"].send("8", text)
+    assert (order.outcome, len(order.legs), market.breaks) == ("working 0", 1, [kind])
+
+
+def test_another_venue_cannot_speak_for_a_leg(market):
+    order = market.resting()
+    market["CHIC"].send("8", "11=A-1 17=X 150=F 39=2 32=500 31=10.00 14=500")
+    assert (order.outcome, market.breaks) == ("working 0", ["orphan_fill"])
+
+
+def test_a_fill_beyond_the_limit_is_booked_and_is_a_break(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 500, "10.01")
+    assert (order.outcome, market.breaks) == ("filled 500", ["price_breach"])
+
+
+def test_a_price_is_1_233_exactly_and_a_nul_in_the_venues_text_does_no_harm(market):
+    order = market.resting()
+    market["XTSE"].fill("A-1", 100, "1.233", "17=a\x00b")
+    market["XTSE"].cancelled("A-1", "58=\x00\xe4\xb8\xad")
+    assert trades(order) == ["100 @ 1.233 excess 0"]
+    assert order.view.legs[0].outcome == "venue_cancelled: \ufffd\u4e2d"
