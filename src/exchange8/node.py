@@ -16,10 +16,11 @@ from exchange8.access.tls import venue_context
 from exchange8.access.tokens import Issuer
 from exchange8.api.app import application
 from exchange8.api.endpoints import Backend
+from exchange8.api.problems import server_log
 from exchange8.control import store as control
 from exchange8.control.data_directory import Busy, DataDirectory, Whereabouts
 from exchange8.domain.config import Config, Connection
-from exchange8.domain.errors import InputError, Refusal, SetupError
+from exchange8.domain.errors import Code, InputError, Refusal, SetupError
 from exchange8.domain.quotes import QuoteBoard
 from exchange8.domain.routes import SetHalt
 from exchange8.domain.units import MILLISECOND
@@ -40,7 +41,7 @@ from exchange8.runtime.writer import Writer
 SCHEMAS = (control.MIGRATIONS, router.MIGRATIONS)
 HOST = "127.0.0.1"
 
-_FIRST_TAKEOVER_S = 1  # after this a passive node opens its port anyway, and says it is not ready
+_FIRST_TAKEOVER_S = 1  # after this a passive node is announced anyway, and says it is not ready
 
 
 class Node:
@@ -70,7 +71,7 @@ class Node:
         credentials = {c.name: _credentials(c) for c in config.connections if c.creds_secret_ref}
         contexts = {c.name: venue_context(c) for c in config.connections}
         issuer = Issuer(self._data.path)
-        self._data.announce(Whereabouts(config.environment))
+        self._stack.enter_context(self._data.announcing(Whereabouts(config.environment)))
 
         self._stack.push_async_callback(self._servers.stop)
         await self._servers.start()
@@ -98,7 +99,7 @@ class Node:
         )
 
         # The port comes first: a node that cannot be reached to cancel must not start trading.
-        await self._listen(port)
+        http = await self._listen(port)
         self._stack.push_async_callback(store.close)
         writing = asyncio.create_task(service.run())
         self._stack.push_async_callback(lambda: writing)
@@ -113,6 +114,8 @@ class Node:
         self._spawn(self._pass_on_halts())
         with suppress(TimeoutError):
             await asyncio.wait_for(service.running.wait(), _FIRST_TAKEOVER_S)
+        self._stack.push_async_callback(http.cleanup)  # take no new orders while logging out
+        self._stack.enter_context(self._data.announcing(Whereabouts(config.environment, self.url)))
 
     async def _store_config(self, actor: str) -> int:
         database = await self._servers.connect(control.MIGRATIONS.schema)
@@ -121,8 +124,10 @@ class Node:
         finally:
             await database.close()
 
-    async def _listen(self, port: int) -> None:
-        runner = web.AppRunner(application(self.backend), access_log=None, shutdown_timeout=2)
+    async def _listen(self, port: int) -> web.AppRunner:
+        runner = web.AppRunner(
+            application(self.backend), logger=server_log, access_log=None, shutdown_timeout=2
+        )
         await runner.setup()
         self._stack.push_async_callback(runner.cleanup)
         try:
@@ -133,8 +138,7 @@ class Node:
                 f"cannot listen on {HOST}:{port}: {why}; choose another --port"
             ) from None
         self.url = f"http://{HOST}:{runner.addresses[0][1]}"
-        self._data.announce(Whereabouts(self._config.environment, self.url))
-        self._stack.callback(self._data.announce, Whereabouts(self._config.environment))
+        return runner
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         def ended(task: asyncio.Task[None]) -> None:
@@ -147,8 +151,9 @@ class Node:
         self._stack.callback(task.cancel)
 
     def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
-        self._halts[feed, symbol] = halted
-        self._halts_waiting.set()
+        if symbol in self.backend.reference.instruments:
+            self._halts[feed, symbol] = halted
+            self._halts_waiting.set()
 
     async def _pass_on_halts(self) -> None:
         """A feed says it once, so each is kept until the router has committed it."""
@@ -157,10 +162,13 @@ class Node:
             await self._halts_waiting.wait()
             await service.running.wait()
             for (feed, symbol), halted in list(self._halts.items()):
-                with suppress(Refusal):
+                try:
                     await service.ask(SetHalt(symbol, halted, feed))
-                    if self._halts[feed, symbol] == halted:
-                        del self._halts[feed, symbol]
+                except Refusal as refusal:
+                    if refusal.code is not Code.SET_ASIDE:  # which is a break, and would be again
+                        break
+                if self._halts[feed, symbol] == halted:
+                    del self._halts[feed, symbol]
             if not self._halts:
                 self._halts_waiting.clear()
 

@@ -49,7 +49,7 @@ def _handler(
     decoder = json.Decoder(endpoint.body) if endpoint.body else None
 
     async def handle(request: web.Request) -> web.Response:
-        actor = _authorise(backend, request, endpoint.action) if endpoint.action else ""
+        actor = _authorise(backend, request, endpoint)
         parameters = read_parameters(request, endpoint.parameters)
         body = decoder and await read_body(request, decoder, backend.reference.config.limits)
         result = await endpoint.handler(Call(backend, actor, parameters, body))
@@ -60,7 +60,10 @@ def _handler(
     return handle
 
 
-def _authorise(backend: Backend, request: web.Request, action: Action) -> str:
+def _authorise(backend: Backend, request: web.Request, endpoint: Endpoint) -> str:
+    """Returns who is asking."""
+    if (action := endpoint.action) is None:
+        return ""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not token:
         why = "send `Authorization: Bearer TOKEN`; `exchange8 token --role ROLE` prints one"
@@ -68,8 +71,15 @@ def _authorise(backend: Backend, request: web.Request, action: Action) -> str:
     principal = backend.issuer.verify(token.strip(), backend.clock())
     environment = backend.reference.config.environment
     if not backend.policy.allows(principal, action, environment):
-        denial = Audit(principal.subject, "access:deny", action, severity="warning")
+        attempt = {
+            "request": f"{endpoint.method} {endpoint.path}",
+            "token_id": principal.token_id,
+            "environment": principal.environment,
+        }
+        denial = Audit(principal.subject, "access:deny", action, None, attempt, "warning")
         backend.router.tell(denial, new_work=True)
-        why = f"this token, of environment {principal.environment}, may not do {action} here"
+        why = f"role {', '.join(sorted(principal.roles))} may not do {action}; use another role"
+        if principal.environment != environment:
+            why = f"this token is for environment {principal.environment}, which is not this one"
         raise Refusal(Code.FORBIDDEN, why)
     return principal.subject

@@ -17,6 +17,8 @@ from exchange8.runtime.database import Reader
 from exchange8.runtime.paging import Window
 from exchange8.runtime.service import WriterService
 
+_USUAL_PAGE_ROWS = 100
+
 
 class Backend(Struct):
     """The parts of a node that requests reach."""
@@ -38,7 +40,7 @@ class Parameters(Struct, kw_only=True, forbid_unknown_fields=True):
 
 class Paged(Parameters):
     cursor: str | None = None
-    limit: Annotated[int, Meta(ge=1)] = 100
+    limit: Annotated[int, Meta(ge=1)] | None = None
 
 
 class Call(Struct):
@@ -52,11 +54,12 @@ class Call(Struct):
     @property
     def window(self) -> Window:
         most = self.backend.reference.config.limits.page_rows
-        if self.parameters.limit > max(most, Paged().limit):
+        limit = self.parameters.limit or min(_USUAL_PAGE_ROWS, most)
+        if limit > most:
             raise Refusal(
                 Code.REQUEST_INVALID, f"limit: a page has at most {most} rows (page_rows)"
             )
-        return Window.after(self.parameters.cursor, min(self.parameters.limit, most))
+        return Window.after(self.parameters.cursor, limit)
 
 
 class Endpoint(Struct, frozen=True):

@@ -34,7 +34,7 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
 
 def _operation(endpoint: Endpoint, content: dict[Any, Json]) -> Json:
     handler = endpoint.handler
-    operation = {
+    operation: Json = {
         "operationId": f"{handler.__module__.rpartition('.')[2]}_{handler.__name__}",
         "summary": handler.__doc__,
         "security": [{"token": [endpoint.action]}] if endpoint.action else [],
@@ -51,7 +51,8 @@ def _operation(endpoint: Endpoint, content: dict[Any, Json]) -> Json:
         },
     }
     if endpoint.body:
-        operation["requestBody"] = {"content": {"application/json": content[endpoint.body]}}
+        body = {"application/json": content[endpoint.body]}
+        operation["requestBody"] = {"required": True, "content": body}
     return operation
 
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from msgspec import json
 
 from exchange8.domain.errors import Code, Refusal
@@ -31,6 +32,18 @@ STATUSES = {
     Code.OUTCOME_UNKNOWN: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def _without_request(record: logging.LogRecord) -> bool:
+    """aiohttp's account of bad HTTP is a traceback that quotes the line, even if it is a token."""
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, HttpProcessingError | web.RequestPayloadError):
+        record.msg, record.args, record.exc_info = "a request was not well-formed HTTP", (), None
+    return True
+
+
+server_log = logging.getLogger(f"{__name__}.server")
+server_log.addFilter(_without_request)
 
 
 def problem(refusal: Refusal) -> web.Response:

@@ -45,9 +45,9 @@ def exact(field: str, value: Decimal) -> int:
         raise Refusal(Code.REQUEST_INVALID, f"{field}: {error}") from None
 
 
-def _terms(body: RouteBody) -> Terms:
+def _terms(body: RouteBody | PreviewBody) -> Terms:
     return Terms(
-        body.order_id,
+        body.order_id or "",
         body.symbol,
         body.side,
         Quantity(exact("quantity", body.quantity)),

@@ -8,7 +8,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack
 from decimal import Decimal
 from pathlib import Path
-from shlex import quote
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -16,17 +15,17 @@ import typer
 from msgspec.structs import replace
 
 from exchange8 import node
-from exchange8.cli.options import DEFAULT_PORT, AsJson, Data, data_directory, local_token, user
-from exchange8.cli.output import print_json, print_table, say, say_unwrapped, start_logging
+from exchange8.cli.options import DEFAULT_PORT, AsJson, Data, data_directory, data_option, user
+from exchange8.cli.output import complain, counted, print_json, print_table, say, start_logging
+from exchange8.cli.remote import local_token, settled
 from exchange8.cli.route_tables import print_route
-from exchange8.cli.routes import settled
-from exchange8.cli.serving import until_stopped
+from exchange8.cli.serving import kind_of, until_stopped
 from exchange8.client.http import Client
-from exchange8.control.data_directory import DataDirectory
+from exchange8.domain.config import Limits
 from exchange8.domain.errors import SetupError
 from exchange8.domain.instruments import Instrument, Rules
 from exchange8.domain.orders import Side, TimeInForce
-from exchange8.domain.units import ONE, plain, to_price
+from exchange8.domain.units import ONE, Price, plain, to_price
 from exchange8.domain.wire import RouteBody, TopView
 from exchange8.feeds.quote_file import TimedQuote, read_quotes
 from exchange8.sandbox import demo_market
@@ -36,6 +35,10 @@ from exchange8.sandbox.specs import DEFAULT_LISTINGS, DEFAULT_VENUES, VenueSpec,
 
 _PATIENCE_S = 10
 _STAGED = RecordedMarket(list(DEFAULT_VENUES), list(DEFAULT_LISTINGS), Rules.CANADA)
+_LEGS = (
+    "The router splits each order into legs, one venue and price each. A leg that cannot fill in "
+    'full at once ends as "killed", and its unfilled shares move on.'
+)
 _STORIES = (
     (
         "Three venues bid the same for MNO. SPRAY sells to the cheapest first: OMGA pays takers.",
@@ -57,12 +60,14 @@ def demo(
     ] = None,
     port: Annotated[
         int | None,
-        typer.Option(min=0, max=65535, help="For HTTP. [default: 8080; any with --once]"),
+        typer.Option(
+            min=0, max=65535, metavar="N", help="For HTTP. [default: 8080; any with --once]"
+        ),
     ] = None,
     as_json: AsJson = False,
     data: Data = None,
 ) -> None:
-    """Start sandbox venues and a node, route sample orders over FIX, and keep serving.
+    """Start sandbox venues and a node, route sample orders, and keep serving.
 
     Example: exchange8 demo --once
     """
@@ -70,29 +75,31 @@ def demo(
     start_logging(logging.ERROR)
     with ExitStack() as stack:
         if once and data is None:
-            data = Path(stack.enter_context(TemporaryDirectory(prefix="exchange8-")))
+            data = stack.enter_context(TemporaryDirectory(prefix="exchange8-"))
         port = (0 if once else DEFAULT_PORT) if port is None else port
-        until_stopped(_run(recorded, data_directory(data), port, once, as_json))
+        if not until_stopped(_run(recorded, data, port, once, as_json)) and once:
+            raise typer.Exit(130)
 
 
 async def _run(
-    recorded: Sequence[TimedQuote] | None, data: DataDirectory, port: int, once: bool, as_json: bool
+    recorded: Sequence[TimedQuote] | None, data: str | None, port: int, once: bool, as_json: bool
 ) -> None:
     # The venues forget everything when they stop, so each demo has an environment of its own.
-    name = f"demo-{secrets.token_hex(3)}"
+    name, directory = f"demo-{secrets.token_hex(3)}", data_directory(data)
     shape = market_of(recorded) if recorded else _STAGED
     specs = [replace(spec, clients=(name.upper(),)) for spec in on_free_ports(shape.specs)]
     async with AsyncExitStack() as stack:
         market = await stack.enter_async_context(Market(specs, shape.listings, shape.rules))
         config = replace(market.config(), environment=name)
         # It never uses an external database, which may well be one that trades for real.
-        running = await stack.enter_async_context(node.running(config, data, port, user(), {}))
-        client = await stack.enter_async_context(Client(running.url, local_token(data, name)))
+        running = await stack.enter_async_context(node.running(config, directory, port, user(), {}))
+        client = await stack.enter_async_context(Client(running.url, local_token(directory, name)))
         await _until("the venues to log on", lambda: _all_up(client))
         show = _Show(client, as_json)
         if recorded:
-            market.start(demo_market.replay(market, recorded))
-            await _replayed_orders(show, market, shape.listings[0].instrument(shape.rules))
+            busiest = shape.listings[0].instrument(shape.rules)
+            market.start(demo_market.replay(market, recorded, busiest.symbol))
+            await _replayed_orders(show, market, busiest)
         else:
             await demo_market.set_the_stage(market)
             await _staged_orders(show, market)
@@ -115,30 +122,21 @@ class _Show:
         tops = {
             (t.venue, t.side): f"{t.size} at {t.price}" for t in await self.client.quotes(symbol)
         }
-        say(f"{len(specs)} simulated venues are logged on over FIX, on loopback.", "bold")
+        say(f"Logged on over FIX to {counted(len(specs), 'simulated venue')}, on loopback.", "bold")
         print_table(
-            (
-                "Venue",
-                "Kind",
-                "Speaks",
-                ">Port",
-                ">Fee to take",
-                f">{symbol} bid",
-                f">{symbol} ask",
-            ),
+            ("Venue", "Kind", "Speaks", ">Fee to take", f">{symbol} bid", f">{symbol} ask"),
             (
                 (
                     s.mic,
-                    _kind(s),
+                    kind_of(s),
                     s.begin_string,
-                    s.port,
                     s.take,
-                    tops.get((s.mic, "bid")),
-                    tops.get((s.mic, "ask")),
+                    *(tops.get((s.mic, side)) for side in ("bid", "ask")),
                 )
                 for s in specs
             ),
         )
+        say(f"\n{_LEGS}")
 
     async def order(
         self,
@@ -167,16 +165,17 @@ class _Show:
             say(f"\n{story}" if story else "")
             print_route(route)
 
-    def next_steps(self, url: str, data: DataDirectory, order: str | None) -> None:
+    def next_steps(self, url: str, data: str | None, order: str | None) -> None:
         if self._as_json:
+            complain(f"serving at {url}")
             return
-        where = "" if data.path == data_directory(None).path else f" --data {quote(str(data.path))}"
+        where = data_option(data)
         say(f"\nServing at {url}. Ctrl-C stops it. In another terminal, try:", "bold")
-        say_unwrapped(f"  exchange8 explain D2{where}")
+        print(f"  exchange8 explain D2{where}")
         if order:
-            say_unwrapped(f"  exchange8 route place {order}{where}")
+            print(f"  exchange8 route place {order}{where}")
         token = f"$(exchange8 token --role viewer{where})"
-        say_unwrapped(f'  curl -H "Authorization: Bearer {token}" {url}/v1/routes/D2')
+        print(f'  curl -H "Authorization: Bearer {token}" {url}/v1/routes/D2')
 
 
 async def _staged_orders(show: _Show, market: Market) -> None:
@@ -203,6 +202,7 @@ async def _replayed_orders(show: _Show, market: Market, instrument: Instrument) 
         far = [top for top in await tops() if top.side == ("ask" if side is Side.BUY else "bid")]
         price = to_price(far[0].price) if far else instrument.previous_close
         limit = instrument.ticks.snap(price + side.sign * price // 1000, side.sign)
+        limit = Price(min(max(limit, instrument.ticks.small), Limits().price * ONE))
         await show.order(
             "", side, lots * instrument.lot // ONE, symbol, plain(limit), "sweep", ioc=True
         )
@@ -221,9 +221,3 @@ async def _until(what: str, happened: Callable[[], Awaitable[object]]) -> None:
         if time.monotonic() > deadline:
             raise SetupError(f"waited {_PATIENCE_S} seconds for {what}, in vain")
         await asyncio.sleep(0.02)
-
-
-def _kind(spec: VenueSpec) -> str:
-    if spec.dark or spec.take is None:
-        return "dark" if spec.dark else "lit"
-    return "lit, inverted" if spec.take < 0 else "lit, maker-taker"

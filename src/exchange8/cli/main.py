@@ -1,58 +1,90 @@
 """The `exchange8` command. It exits 0 on success, 1 if refused, and 2 on bad usage or input."""
 
+import io
+import os
 import sys
-from importlib.metadata import version
+from collections.abc import Collection
+from importlib import import_module, metadata
 from typing import Annotated
 
 import typer
 
-from exchange8.cli import backtest, demo, routes, serving, setup
+from exchange8.cli.options import Data
 from exchange8.cli.output import complain
 from exchange8.domain.errors import InputError, Refusal, SetupError
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for command in (
-    demo.demo,
-    setup.init,
-    setup.check,
-    serving.serve,
-    serving.sandbox,
-    setup.token,
-    routes.explain,
-    backtest.backtest,
-    setup.migrate,
-):
-    app.command()(command)
-app.add_typer(routes.app, name="route")
-
-
-@app.callback(invoke_without_command=True)
-def _root(
-    show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """A smart order router for fragmented equity markets.
-
-    Example: exchange8 demo --once
-    """
-    if show_version:
-        print(version("exchange8"))
-        raise typer.Exit
+# Each is the function or group of that name in its module, and has this line in `--help`.
+COMMANDS = {
+    "demo": ("demo", "Start everything, and route sample orders."),
+    "init": ("setup", "Write a configuration that trades against the sandbox."),
+    "check": ("setup", "Check a configuration, and show what it would change."),
+    "serve": ("serving", "Run a node."),
+    "sandbox": ("serving", "Run simulated venues."),
+    "token": ("tokens", "Print a token, or revoke one."),
+    "route": ("routes", "Place, change, import and look at orders."),
+    "explain": ("routes", "Say why each leg of an order went where it went."),
+    "backtest": ("backtest", "Compare strategies over recorded quotes."),
+    "migrate": ("setup", "Create or upgrade an external database."),
+}
 
 
 def main() -> None:
+    _prepare_streams()
     try:
-        app(prog_name="exchange8")
+        application(sys.argv[1:])(prog_name="exchange8")
     except InputError as error:
         complain(str(error))
         sys.exit(2)
     except Refusal as refusal:
         complain(f"{refusal.detail} ({refusal.code})")
         sys.exit(1)
-    except SetupError as error:
+    except (SetupError, OSError) as error:
         complain(str(error))
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def application(words: Collection[str]) -> typer.Typer:
+    """Only a command among these words can be run, so only those are imported: that is slow."""
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_root)
+    for name, (module, summary) in COMMANDS.items():
+        command = getattr(import_module(f"exchange8.cli.{module}"), name) if name in words else None
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, short_help=summary)
+        else:
+            app.command(name, short_help=summary)(command or (lambda: None))
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("exchange8"))
+        raise typer.Exit
+
+
+def _root(
+    data: Data = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A smart order router for fragmented equity markets.
+
+    Example: exchange8 demo --once
+    """
+
+
+def _prepare_streams() -> None:
+    # If one was left closed, a socket or a lock would take its number.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)

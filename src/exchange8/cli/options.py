@@ -1,30 +1,36 @@
-"""The options that many commands share, and how they find a node."""
+"""The options that many commands share."""
 
 import getpass
 import os
-import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, TypeVar
+from shlex import quote
+from typing import Annotated
 
 import typer
-import uvloop
-from msgspec import ValidationError, convert
 
-from exchange8.access.tokens import Issuer, Role
-from exchange8.client.http import Client
 from exchange8.control.data_directory import DataDirectory
-from exchange8.domain.errors import InputError, SetupError
-from exchange8.feeds.cells import in_words
+from exchange8.domain.errors import InputError
 
-T = TypeVar("T")
+DEFAULT_CONFIG = Path("exchange8.toml")
+DEFAULT_PORT = 8080
+
+
+def _last_given(context: typer.Context, data: str | None) -> str | None:
+    """Every level of the command line takes --data, and hands it down to the next."""
+    if data == "":  # as an unset variable in a script gives, and it would mean this folder
+        raise InputError("--data is empty; name a folder")
+    data = context.meta["data"] = data or context.meta.get("data")
+    return data or os.environ.get("EXCHANGE8_DATA") or None
+
 
 Data = Annotated[
-    Path | None,
+    str | None,
     typer.Option(
-        envvar="EXCHANGE8_DATA",
+        "--data",
+        callback=_last_given,
         metavar="DIR",
-        help="Holds the private database and keys. [default: ~/.local/share/exchange8]",
+        help="Holds the private database and keys. "
+        "[default: $EXCHANGE8_DATA, or ~/.local/share/exchange8]",
     ),
 ]
 Url = Annotated[
@@ -33,58 +39,21 @@ Url = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The configuration.")]
-Port = Annotated[
-    int, typer.Option(min=0, max=65535, help="For HTTP, on loopback. 0 picks a free one.")
-]
-
-DEFAULT_CONFIG = Path("exchange8.toml")
-DEFAULT_PORT = 8080
 
 
-def data_directory(data: Path | None) -> DataDirectory:
+def data_directory(data: str | None) -> DataDirectory:
     home = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    return DataDirectory(data or home / "exchange8")
+    return DataDirectory(Path(data) if data else home / "exchange8")
+
+
+def data_option(data: str | None) -> str:
+    """What a suggested command needs, to find this data directory from another terminal."""
+    return f" --data {quote(str(data_directory(data).path))}" if data else ""
 
 
 def user() -> str:
     """Who is typing, for the audit journal."""
     try:
-        return getpass.getuser().encode("ascii", "replace").decode()[:64]
+        return getpass.getuser().encode("unicode_escape").decode()[:64]
     except (KeyError, OSError):
         return f"uid-{os.getuid()}"
-
-
-def local_token(data: DataDirectory, environment: str) -> str:
-    """Whoever can read the data directory holds its key, and so may do anything."""
-    return Issuer(data.path).issue(Role.ADMIN, user(), environment, time.time_ns())
-
-
-def with_node(data: Path | None, url: str | None, work: Callable[[Client], Awaitable[T]]) -> T:
-    token = os.environ.get("EXCHANGE8_TOKEN", "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise InputError("EXCHANGE8_TOKEN does not hold a token; `exchange8 token` prints one")
-    if url and not token:
-        raise InputError("--url needs a token in EXCHANGE8_TOKEN; `exchange8 token` prints one")
-    if not url:
-        directory = data_directory(data)
-        found = directory.whereabouts()
-        if not (found and found.url):
-            raise SetupError(
-                f"no node is running from {directory.path}; start one with `exchange8 serve` or "
-                "`exchange8 demo`, or give --data or --url"
-            )
-        url, token = found.url, token or local_token(directory, found.environment)
-
-    async def run() -> T:
-        async with Client(url, token) as client:
-            return await work(client)
-
-    return uvloop.run(run())
-
-
-def checked(value: object, shape: type[T]) -> T:
-    """What was typed, as a request's body, before anything is sent."""
-    try:
-        return convert(value, shape)
-    except ValidationError as error:
-        raise InputError(in_words(error)) from None

@@ -1,30 +1,29 @@
 """Printing. Text from users and venues is never markup."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Sequence
 
 from msgspec import json
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import Progress
 from rich.table import Table
 
-_PIPE_WIDTH = 120
+from exchange8.domain.units import plain
+
+_PIPE_WIDTH = 1000  # whatever reads a pipe wants each sentence and row on one line
 
 
 def console() -> Console:
-    width = None if sys.stdout.isatty() else _PIPE_WIDTH
+    width = None if os.isatty(1) else _PIPE_WIDTH
     return Console(markup=False, highlight=False, emoji=False, width=width)
 
 
 def say(text: str = "", style: str | None = None) -> None:
+    """Prose, wrapped to the terminal. A line that is to be copied is just printed."""
     console().print(text, style=style)
-
-
-def say_unwrapped(text: str) -> None:
-    """For a line that is to be copied."""
-    console().print(text, soft_wrap=True)
 
 
 def complain(text: str) -> None:
@@ -33,23 +32,33 @@ def complain(text: str) -> None:
 
 
 def print_json(value: object) -> None:
-    print(json.encode(value).decode(), flush=True)
+    if sys.stdout:
+        sys.stdout.buffer.write(json.encode(value) + b"\n")  # UTF-8, whatever the locale
+        sys.stdout.buffer.flush()
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with `>` is for a column of numbers."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="bold")
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="bold", padding=(0, 0, 0, 1))
     for heading in headings:
-        justify = "right" if heading.startswith(">") else "left"
-        table.add_column(heading.lstrip(">"), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        justify: JustifyMethod = "right" if heading.startswith(">") else "left"
+        table.add_column(heading.removeprefix(">"), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*("" if cell is None else str(cell) for cell in row))
     console().print(table)
 
 
+def rounded(units: int, places: int) -> str:
+    return plain(round(units, places - 8), places)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def progress() -> Progress:
     """It shows on a terminal only, and leaves nothing behind."""
-    return Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    return Progress(console=Console(stderr=True), transient=True, disable=not os.isatty(2))
 
 
 def start_logging(level: int) -> None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
-from exchange8.cli.output import print_table, say
+from exchange8.cli.output import print_table, rounded, say
+from exchange8.domain.routes import RouteState
+from exchange8.domain.units import to_units
 from exchange8.domain.wire import DecisionView, LegView, RouteView
 
 
@@ -14,9 +16,15 @@ def headline(route: RouteView) -> str:
 
 
 def outcome(route: RouteView) -> str:
-    state = f"{route.state} ({route.reason})" if route.reason else str(route.state)
-    average = f" at an average of {route.average_price}" if route.average_price else ""
-    return f"Traded {route.filled} of {route.quantity}{average}. The order is {state}."
+    traded = f"Traded {route.filled} of {route.quantity}"
+    if route.average_price:
+        exact = to_units(route.average_price)
+        average = f"about {rounded(exact, 4)}" if exact % 10**4 else route.average_price
+        traded += f" at an average of {average}"
+    if route.state is RouteState.RETURNED:
+        return f"{traded}. With no venue to post at, {route.returned} are handed back."
+    state = f"{route.state} ({route.reason})" if route.reason else route.state
+    return f"{traded}. The order is {state}."
 
 
 def print_route(route: RouteView) -> None:
@@ -34,19 +42,9 @@ def print_route(route: RouteView) -> None:
 
 def print_routes(routes: Iterable[RouteView]) -> None:
     print_table(
-        ("Order", "Side", ">Shares", "Symbol", ">Limit", "State", "Phase", ">Filled", "Reason"),
+        ("Order", "Side", ">Shares", "Symbol", ">Limit", ">Filled", "State"),
         (
-            (
-                r.order_id,
-                r.side,
-                r.quantity,
-                r.symbol,
-                r.limit_price,
-                r.state,
-                r.phase,
-                r.filled,
-                r.reason,
-            )
+            (r.order_id, r.side, r.quantity, r.symbol, r.limit_price, r.filled, _standing(r))
             for r in routes
         ),
     )
@@ -66,12 +64,18 @@ def print_decisions(decisions: Iterable[DecisionView]) -> None:
             )
 
 
+def _standing(route: RouteView) -> str:
+    detail = route.phase if route.state is RouteState.WORKING else route.reason
+    return f"{route.state} ({detail})" if detail else route.state
+
+
 def _fills(route: RouteView, leg: LegView) -> str:
     fills = [
         f"{t.quantity} at {t.price}"
         for t in route.trades
         if t.venue_cl_ord_id == leg.venue_cl_ord_id
     ]
-    if leg.outcome.startswith("unfilled"):
-        return ", ".join([*fills, "and no more there"]) if fills else "nothing there"
-    return ", ".join(filter(None, [*fills, leg.outcome.replace("_", " ", 1)]))
+    ending, colon, note = leg.outcome.partition(": ")
+    if ending == "unfilled":
+        return ", ".join([*fills, "then none"]) if fills else "none there"
+    return ", ".join(filter(None, [*fills, ending.replace("_", " ") + colon + note]))

@@ -1,35 +1,43 @@
 """`route` and `explain`."""
 
 import asyncio
+import re
 import secrets
-import time
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+from msgspec import ValidationError, convert
 
-from exchange8.cli.options import AsJson, Data, Url, checked, with_node
+from exchange8.api.faults import describe
+from exchange8.cli.options import AsJson, Data, Url
 from exchange8.cli.output import complain, print_json, progress, say
+from exchange8.cli.remote import settled, with_node
 from exchange8.cli.route_tables import print_decisions, print_route, print_routes
 from exchange8.client.http import Client
-from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.orders import Side, TimeInForce
-from exchange8.domain.routes import LIVE_LEGS, LIVE_ROUTES, LegState, Phase, RouteState
+from exchange8.domain.errors import Code, InputError, Refusal
+from exchange8.domain.orders import ORDER_ID, Side, TimeInForce
+from exchange8.domain.routes import RouteState
 from exchange8.domain.units import plain
 from exchange8.domain.wire import ReplaceBody, RouteBody, RouteView
+from exchange8.feeds.cells import PATTERNS
 from exchange8.feeds.order_file import OrderLine, read_orders
 from exchange8.feeds.tables import refuse_lines
 
-app = typer.Typer(
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    help="Place, change and look at routed orders.\n\n"
-    "Example: exchange8 route place buy 500 ABC 10.05",
-)
+T = TypeVar("T")
 
-OrderArgument = Annotated[str, typer.Argument(metavar="ORDER_ID")]
+route = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+
+
+def _order_id(text: str) -> str:
+    if not re.match(ORDER_ID, text):
+        raise InputError(f"order_id: expected {PATTERNS[ORDER_ID]}")
+    return text
+
+
+OrderArgument = Annotated[str, typer.Argument(callback=_order_id)]
 Wait = Annotated[
     int, typer.Option(min=0, metavar="SECONDS", help="The longest to wait for it to end or rest.")
 ]
@@ -41,18 +49,33 @@ _ABOUT_THE_ORDER = {
     Code.MARKET_CLOSED,
     Code.CONFLICT,
 }
+_MAY_BE_PLACED = {Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE, Code.INTERNAL}
 
 
-@app.command()
+@route.callback()
+def _group(data: Data = None) -> None:
+    """Place, change, import and look at routed orders.
+
+    Example: exchange8 route place buy 500 ABC 10.05
+    """
+
+
+@route.command()
 def place(
     side: Annotated[Side, typer.Argument(case_sensitive=False)],
-    quantity: str,
+    quantity: Annotated[str, typer.Argument(help="Whole shares.")],
     symbol: str,
-    limit_price: str,
-    order_id: Annotated[str | None, typer.Option("--id", help="Repeat it to retry safely.")] = None,
-    strategy: Annotated[str | None, typer.Option(help="A nine-digit code, or its name.")] = None,
+    limit_price: Annotated[str, typer.Argument(help="The worst price to trade at.")],
+    order_id: Annotated[
+        str | None, typer.Option("--id", metavar="ORDER_ID", help="Repeat it to retry safely.")
+    ] = None,
+    strategy: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Nine digits, or a strategy's name.")
+    ] = None,
     time_in_force: Annotated[TimeInForce, typer.Option(case_sensitive=False)] = TimeInForce.DAY,
-    destination: Annotated[str | None, typer.Option(help="Send it straight to this venue.")] = None,
+    destination: Annotated[
+        str | None, typer.Option(metavar="MIC", help="Send it straight to this venue.")
+    ] = None,
     preview: Annotated[bool, typer.Option("--preview", help="Explain, and send nothing.")] = False,
     wait: Wait = 5,
     as_json: AsJson = False,
@@ -73,7 +96,7 @@ def place(
         "time_in_force": time_in_force,
         "destination": destination,
     }
-    order = checked(fields, RouteBody)
+    order = _checked(fields, RouteBody)
     if preview:
         view = with_node(data, url, lambda node: node.preview(order))
         if as_json:
@@ -84,13 +107,13 @@ def place(
         return
     try:
         _show(lambda node: node.place(order), wait, as_json, data, url)
-    except Refusal as refusal:
-        if refusal.code in (Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE):
-            complain(f"to retry without trading twice, add --id {order.order_id}")
+    except (Refusal, KeyboardInterrupt) as error:
+        if not isinstance(error, Refusal) or error.code in _MAY_BE_PLACED:
+            complain(f"it may be placed; to retry without trading twice, add --id {order.order_id}")
         raise
 
 
-@app.command()
+@route.command()
 def cancel(
     order_id: OrderArgument,
     wait: Wait = 5,
@@ -105,13 +128,13 @@ def cancel(
     _show(lambda node: node.cancel(order_id), wait, as_json, data, url)
 
 
-@app.command()
+@route.command()
 def replace(
     order_id: OrderArgument,
     quantity: Annotated[
-        str | None, typer.Option(help="The new total, counting what has filled.")
+        str | None, typer.Option(metavar="N", help="The new total, counting what has filled.")
     ] = None,
-    limit_price: str | None = None,
+    limit_price: Annotated[str | None, typer.Option(metavar="PRICE", help="The new limit.")] = None,
     wait: Wait = 5,
     as_json: AsJson = False,
     data: Data = None,
@@ -121,11 +144,13 @@ def replace(
 
     Example: exchange8 route replace A1 --quantity 300
     """
-    change = checked({"quantity": quantity, "limit_price": limit_price}, ReplaceBody)
+    if quantity is None and limit_price is None:
+        raise InputError("give --quantity, --limit-price or both")
+    change = _checked({"quantity": quantity, "limit_price": limit_price}, ReplaceBody)
     _show(lambda node: node.replace(order_id, change), wait, as_json, data, url)
 
 
-@app.command()
+@route.command()
 def show(
     order_id: OrderArgument, as_json: AsJson = False, data: Data = None, url: Url = None
 ) -> None:
@@ -136,11 +161,13 @@ def show(
     _show(lambda node: node.route(order_id), 0, as_json, data, url)
 
 
-@app.command("list")
+@route.command("list")
 def list_routes(
     state: RouteState | None = None,
-    limit: Annotated[int, typer.Option(min=1)] = 50,
-    cursor: Annotated[str | None, typer.Option(help="Go on from an earlier page.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to show.")] = 50,
+    cursor: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Go on from an earlier page.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
     url: Url = None,
@@ -153,12 +180,15 @@ def list_routes(
     if as_json:
         print_json(page)
         return
+    if not page.items:
+        print(f"There are no {state or 'routed'} orders.")
+        return
     print_routes(page.items)
     if page.next_cursor:
-        say(f"For more, add --cursor {page.next_cursor}")
+        print(f"For more, add --cursor {page.next_cursor}")
 
 
-@app.command("import")
+@route.command("import")
 def import_orders(
     file: Path,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it, and send nothing.")] = False,
@@ -166,7 +196,9 @@ def import_orders(
     data: Data = None,
     url: Url = None,
 ) -> None:
-    """Route a CSV file of orders. It is checked whole first, and a repeat sends nothing twice.
+    """Route a CSV file of orders.
+
+    It is checked whole before anything is sent, and a repeat sends nothing twice.
 
     Example: exchange8 route import orders.csv
     """
@@ -181,6 +213,8 @@ def import_orders(
         print_json(counts)
     else:
         say(", ".join(f"{count} {name.replace('_', ' ')}" for name, count in counts.items()) + ".")
+        if any(line.time_ns is not None for line in lines):
+            say("The time column is for backtests: an import does not wait for it.")
 
 
 def explain(
@@ -198,31 +232,22 @@ def explain(
         print_decisions(explanation.decisions)
 
 
-async def settled(node: Client, route: RouteView, wait_s: int) -> RouteView:
-    """The route once it has ended or is only resting, or as it is when the wait is up."""
-    deadline = time.monotonic() + wait_s
-    while route.state in LIVE_ROUTES and not _rests(route) and time.monotonic() < deadline:
-        await asyncio.sleep(0.02)
-        route = await node.route(route.order_id)
-    return route
-
-
-def _rests(route: RouteView) -> bool:
-    live = [leg for leg in route.legs if leg.state in LIVE_LEGS]
-    return (
-        route.state is RouteState.WORKING
-        and route.phase in (Phase.POST, Phase.DIRECT)
-        and route.time_in_force is not TimeInForce.IOC
-        and bool(live)
-        and all(leg.state is LegState.WORKING for leg in live)
-    )
+def _checked(fields: dict[str, str | None], shape: type[T]) -> T:
+    """What was typed, as a request's body, before anything is sent."""
+    for name, text in fields.items():
+        if text and not text.isascii():
+            raise InputError(f"{name}: {text[:40]!a} is not plain ASCII")
+    try:
+        return convert(fields, shape)
+    except ValidationError as error:
+        raise InputError(describe(error, shape)) from None
 
 
 def _show(
     request: Callable[[Client], Awaitable[RouteView]],
     wait_s: int,
     as_json: bool,
-    data: Path | None,
+    data: str | None,
     url: str | None,
 ) -> None:
     async def work(node: Client) -> RouteView:
@@ -247,8 +272,10 @@ async def _import(node: Client, file: Path, lines: Sequence[OrderLine], dry_run:
         for count, line in enumerate([] if dry_run else bar.track(new, description="Routing")):
             try:
                 await node.place(_body(line))
-            except Refusal:
-                complain(f"stopped at line {line.line}, with {count} sent; importing again is safe")
+            except (Refusal, asyncio.CancelledError):
+                complain(
+                    f"stopped at line {line.line}, after {count} sent; importing again is safe"
+                )
                 raise
     return len(new)
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 from collections.abc import Coroutine
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -16,35 +15,41 @@ from exchange8.cli.options import (
     DEFAULT_PORT,
     ConfigFile,
     Data,
-    Port,
     data_directory,
     user,
 )
 from exchange8.cli.output import print_table, say, start_logging
-from exchange8.control.config_file import load_config
+from exchange8.cli.setup import read_config
 from exchange8.sandbox.market import Market
-from exchange8.sandbox.specs import DEFAULT_LISTINGS
+from exchange8.sandbox.specs import DEFAULT_LISTINGS, VenueSpec
 
 
 def serve(
-    config: ConfigFile = DEFAULT_CONFIG, port: Port = DEFAULT_PORT, data: Data = None
+    config: ConfigFile = DEFAULT_CONFIG,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="For HTTP. 0 picks a free one.")
+    ] = DEFAULT_PORT,
+    data: Data = None,
 ) -> None:
-    """Run a node.
+    """Run a node, on loopback.
 
     Example: exchange8 serve --config exchange8.toml --port 8080
     """
-    loaded = load_config(config)
+    loaded = read_config(config)
     start_logging(logging.INFO)
 
     async def work() -> None:
         async with node.running(loaded, data_directory(data), port, user()) as running:
-            say(f"Serving {loaded.environment} at {running.url}. Ctrl-C stops it.")
+            print(f"Serving {loaded.environment} at {running.url}. Ctrl-C stops it.")
             await running.wait()
 
     until_stopped(work())
 
 
-def sandbox(seed: Annotated[int, typer.Option(help="For the background traders.")] = 1) -> None:
+def sandbox(
+    seed: Annotated[int, typer.Option(metavar="N", help="For the background traders.")] = 1,
+    data: Data = None,
+) -> None:
     """Run simulated venues on loopback, with background traders.
 
     Example: exchange8 sandbox
@@ -52,21 +57,8 @@ def sandbox(seed: Annotated[int, typer.Option(help="For the background traders."
 
     async def work() -> None:
         async with Market(makers_seed=seed) as market:
-            print_table(
-                ("Venue", "Kind", "Speaks", ">FIX port", ">STAMP port", ">Take", ">Make"),
-                (
-                    (
-                        s.mic,
-                        "dark" if s.dark else "lit",
-                        s.begin_string,
-                        s.port,
-                        s.feed_port or "",
-                        s.take,
-                        s.make,
-                    )
-                    for s in market.specs
-                ),
-            )
+            headings = ("Venue", "Kind", "Speaks", ">FIX port", ">STAMP port", ">Take", ">Make")
+            print_table(headings, map(_row, market.specs))
             symbols = ", ".join(
                 f"{each.symbol} near {each.previous_close}" for each in DEFAULT_LISTINGS
             )
@@ -77,19 +69,36 @@ def sandbox(seed: Annotated[int, typer.Option(help="For the background traders."
     until_stopped(work())
 
 
-def until_stopped(work: Coroutine[Any, Any, None]) -> None:
-    """Run it. The first SIGINT or SIGTERM cancels it, and it is left to tidy up."""
+def until_stopped(work: Coroutine[Any, Any, None]) -> bool:
+    """Run it, and say whether it ran to its end. A signal cancels it, and lets it tidy up."""
 
-    async def run() -> None:
+    async def run() -> bool:
         task = asyncio.create_task(work)
 
         def stop() -> None:
             if not task.cancelling():
                 task.cancel()
 
-        for number in signal.SIGINT, signal.SIGTERM:
+        signals = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+            signals.append(signal.SIGHUP)
+        for number in signals:
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        with suppress(asyncio.CancelledError):
+        try:
             await task
+        except asyncio.CancelledError:
+            return False
+        return True
 
-    uvloop.run(run())
+    return uvloop.run(run())
+
+
+def kind_of(spec: VenueSpec) -> str:
+    if spec.dark or spec.take is None:
+        return "dark" if spec.dark else "lit"
+    return "lit, inverted" if spec.take < 0 else "lit, maker-taker"
+
+
+def _row(spec: VenueSpec) -> tuple[object, ...]:
+    ports = spec.port, spec.feed_port or None
+    return spec.mic, kind_of(spec), spec.begin_string, *ports, spec.take, spec.make

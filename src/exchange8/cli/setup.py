@@ -1,25 +1,32 @@
-"""`init`, `check`, `token` and `migrate`."""
+"""`init`, `check` and `migrate`."""
 
 import os
-import time
 from importlib.resources import files
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 import typer
 import uvloop
 
 from exchange8 import node
-from exchange8.access.tokens import Issuer, Role
-from exchange8.cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, Data, data_directory, user
-from exchange8.cli.output import print_json, say, say_unwrapped
+from exchange8.cli.options import (
+    DEFAULT_CONFIG,
+    AsJson,
+    ConfigFile,
+    Data,
+    data_directory,
+    data_option,
+)
+from exchange8.cli.output import print_json
 from exchange8.control.config_diff import describe_changes
 from exchange8.control.config_file import load_config
+from exchange8.domain.config import Config
 from exchange8.domain.errors import InputError
 from exchange8.runtime.servers import Servers
 
 
-def init(config: ConfigFile = DEFAULT_CONFIG) -> None:
+def init(config: ConfigFile = DEFAULT_CONFIG, data: Data = None) -> None:
     """Write a commented configuration that trades against `exchange8 sandbox` as it is.
 
     Example: exchange8 init --config exchange8.toml
@@ -31,9 +38,11 @@ def init(config: ConfigFile = DEFAULT_CONFIG) -> None:
         raise InputError(f"{config} already exists; move it, or give another --config") from None
     except OSError as error:
         raise InputError(f"cannot write {config}: {error.strerror}") from None
-    say_unwrapped(f"Wrote {config}. Now, each in its own terminal:")
-    say_unwrapped(f"  exchange8 sandbox\n  exchange8 serve --config {config}")
-    say_unwrapped("  exchange8 route place buy 500 ABC 10.50")
+    where = data_option(data)
+    print(f"Wrote {config}. Now, each in its own terminal:")
+    print("  exchange8 sandbox")
+    print(f"  exchange8 serve --config {quote(str(config))}{where}")
+    print(f"  exchange8 route place buy 500 ABC 10.50{where}")
 
 
 def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False, data: Data = None) -> None:
@@ -41,58 +50,24 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False, data: Da
 
     Example: exchange8 check --config exchange8.toml
     """
-    wanted = load_config(config)
+    wanted = read_config(config)
     node.check_secrets(wanted)
     version, stored = uvloop.run(node.stored_config(data_directory(data), wanted.environment))
     changes = describe_changes(stored, wanted)
+    name = wanted.environment
     if as_json:
-        print_json(
-            {"environment": wanted.environment, "stored_version": version, "changes": changes}
-        )
+        print_json({"environment": name, "stored_version": version, "changes": changes})
     elif not changes:
-        say_unwrapped(
-            f"{config} is valid, and the same as version {version} of {wanted.environment}."
-        )
+        print(f"{config} is valid, and the same as version {version} of {name}.")
     else:
-        say_unwrapped(
-            f"{config} is valid. As version {version + 1} of {wanted.environment}, it would:"
-        )
-        say_unwrapped("\n".join(f"  {change}" for change in changes))
+        print(f"{config} is valid. Serving it would store version {version + 1} of {name}:")
+        print("\n".join(f"  {change}" for change in changes))
 
 
-def token(
-    role: Annotated[Role | None, typer.Option(case_sensitive=False)] = None,
-    subject: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: your user name]")
-    ] = None,
-    env: Annotated[
-        str | None, typer.Option(metavar="NAME", help="[default: the one that was last served]")
-    ] = None,
-    minutes: Annotated[int, typer.Option(min=1, help="How long it lasts.")] = 480,
-    revoke: Annotated[str | None, typer.Option(metavar="TOKEN", help="End this token now.")] = None,
-    data: Data = None,
-) -> None:
-    """Print a token from the built-in issuer, or revoke one.
-
-    Example: exchange8 token --role gateway --subject desk-7
-    """
-    directory = data_directory(data)
-    if revoke is not None and role is None:
-        Issuer(directory.path).revoke(revoke, time.time_ns())
-        say("Revoked.")
-        return
-    if role is None or revoke is not None:
-        raise InputError(f"give either --role ({', '.join(Role)}) or --revoke")
-    last = directory.whereabouts()
-    if not (environment := env or (last and last.environment)):
-        raise InputError(
-            f"no node has run from {directory.path} yet, so name the environment: --env"
-        )
-    print(
-        Issuer(directory.path).issue(
-            role, subject or user(), environment, time.time_ns(), minutes * 60
-        )
-    )
+def read_config(path: Path) -> Config:
+    if path == DEFAULT_CONFIG and not path.exists():
+        raise InputError(f"there is no {path} here; `exchange8 init` writes one, or give --config")
+    return load_config(path)
 
 
 def migrate(
@@ -103,16 +78,17 @@ def migrate(
         ),
     ],
     as_json: AsJson = False,
+    data: Data = None,
 ) -> None:
     """Create or upgrade the database, roles and login that EXCHANGE8_DATABASE_URL names.
 
     The private server needs none of this.
 
-    Example: exchange8 migrate --admin-url postgresql://postgres@db.example/postgres
+    Example: exchange8 migrate --admin-url postgresql://postgres@db/postgres
     """
     servers = Servers(Path(), node.SCHEMAS, os.environ)
     applied = uvloop.run(servers.migrate_external(admin_url))
     if as_json:
         print_json({"applied": applied})
     else:
-        say("\n".join(f"Applied {step}" for step in applied) or "The database is up to date.")
+        print("\n".join(f"Applied {step}" for step in applied) or "The database is up to date.")

@@ -1,13 +1,14 @@
 """Talks to a node over HTTP."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Self, TypeVar
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 import aiohttp
 from msgspec import MsgspecError, json
 
-from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.errors import Code, InputError, Refusal
 from exchange8.domain.wire import (
     Explanation,
     Page,
@@ -23,13 +24,14 @@ from exchange8.domain.wire import (
 T = TypeVar("T")
 
 _TIMEOUT = aiohttp.ClientTimeout(total=30, connect=5)
+_NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.InvalidURL)
 
 
 class Client:
-    """Use it within `async with`. Whatever goes wrong is a Refusal."""
+    """Use it within `async with`. A request that fails raises a Refusal."""
 
     def __init__(self, url: str, token: str) -> None:
-        self.url = url.rstrip("/")
+        self.url = _checked_url(url)
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
 
     async def __aenter__(self) -> Self:
@@ -83,12 +85,11 @@ class Client:
                 method, self.url + path, params=params, data=data, allow_redirects=False
             ) as response:
                 content = await response.read()
-        except (aiohttp.ClientConnectorError, aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+        except _NEVER_SENT:
             why = f"no node answers at {self.url}; start one with `exchange8 serve`, or check --url"
             raise Refusal(Code.UNAVAILABLE, why) from None
         except (aiohttp.ClientError, TimeoutError):
-            why = f"{self.url} did not answer: outcome unknown, retry with the same order id"
-            raise Refusal(Code.OUTCOME_UNKNOWN, why) from None
+            raise _unanswered(method, f"{self.url} did not answer") from None
         try:
             if response.status < 300:
                 return json.decode(content, type=result)
@@ -96,8 +97,23 @@ class Client:
             refusal = Refusal(Code(problem.code), problem.detail)
         except (MsgspecError, ValueError):
             why = f"{self.url} answered {response.status}, and not as an exchange8 node does"
-            raise Refusal(Code.OUTCOME_UNKNOWN, why) from None
+            raise _unanswered(method, why) from None
         raise refusal
+
+
+def _checked_url(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        plain = url.isascii() and not (parts.query or parts.fragment or "@" in parts.netloc)
+        if plain and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url.rstrip("/")
+    raise InputError("a node's URL looks like http://127.0.0.1:8080")
+
+
+def _unanswered(method: str, why: str) -> Refusal:
+    if method == "GET":
+        return Refusal(Code.UNAVAILABLE, why)
+    return Refusal(Code.OUTCOME_UNKNOWN, f"{why}: outcome unknown, retry with the same order id")
 
 
 def _route(order_id: str) -> str:

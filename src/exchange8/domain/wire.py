@@ -26,8 +26,7 @@ class QuoteBody(Body):
     ask_size: Decimal
 
 
-class RouteBody(Body):
-    order_id: OrderId
+class TermsBody(Body, kw_only=True):
     symbol: Word
     side: Side
     quantity: Decimal
@@ -41,8 +40,12 @@ class RouteBody(Body):
     not_after: Annotated[datetime, Meta(tz=True)] | None = None
 
 
-class PreviewBody(RouteBody, kw_only=True):
-    order_id: OrderId = ""
+class RouteBody(TermsBody, kw_only=True):
+    order_id: OrderId
+
+
+class PreviewBody(TermsBody, kw_only=True):
+    order_id: OrderId | None = None
 
 
 class ReplaceBody(Body):

@@ -12,7 +12,7 @@ from exchange8.domain.errors import InputError, Refusal
 from exchange8.domain.orders import Side
 from exchange8.domain.quotes import QuoteBoard
 from exchange8.domain.routes import Cancel, Place
-from exchange8.domain.units import MILLISECOND, SECOND
+from exchange8.domain.units import MILLISECOND, SECOND, to_datetime
 from exchange8.feeds.order_file import OrderLine
 from exchange8.feeds.quote_file import TimedQuote
 from exchange8.feeds.tables import refuse_lines
@@ -73,6 +73,19 @@ class Backtest:
                 faults.append((line.line, refusal.detail))
         refuse_lines(self._orders_file, faults)
 
+    def warning(self) -> str | None:
+        """Orders from another day or time zone would otherwise just look like a bad strategy."""
+        first_ns, last_ns = self.quotes[0].time_ns, self.quotes[-1].time_ns
+        fresh_ns = self.reference.config.routing.quote_max_age_ms * MILLISECOND
+        lines = [o.line for ns, o in self._orders if not first_ns <= ns <= last_ns + fresh_ns]
+        if not lines:
+            return None
+        first, last = (f"{to_datetime(ns):%Y-%m-%d %H:%M:%S}" for ns in (first_ns, last_ns))
+        return (
+            f"{self._orders_file}, line {min(lines)}: the time is outside those of the quotes, "
+            f"{first} to {last} UTC. That is so of {len(lines)} of the {len(self._orders)} orders"
+        )
+
     def run(
         self, strategy: str | None, progress: Callable[[int], None] = lambda _: None
     ) -> list[Route]:
@@ -106,10 +119,12 @@ class Backtest:
     def _open_venues(self, world: World, router: Host[Input]) -> dict[str, list[VirtualVenue]]:
         venues: dict[str, list[VirtualVenue]] = {}
         instruments = list(self.reference.instruments.values())
+        dark = _dark_venues(self.reference.config)
         for connection in self.reference.connections.values():
             spec = VenueSpec(
                 mic=connection.target_comp_id,
                 begin_string=connection.begin_string,
+                dark=connection.mic in dark,
                 latency_ns=self._latency_ns,
                 enforces_protection=False,
                 clients=(connection.sender_comp_id,),
@@ -143,6 +158,12 @@ def _on_virtual_venues(config: Config) -> Config:
         for broker in (_BUYS, _SELLS)
     )
     return replace(config, connections=connections, feeds=())
+
+
+def _dark_venues(config: Config) -> set[str]:
+    """They take pegs, and never have anything to fill them with."""
+    tokens = {token for o in config.options if o.type == "dark" for token in o.tokens}
+    return {token.mic for token in config.tokens if token.token in tokens}
 
 
 def _with_times(

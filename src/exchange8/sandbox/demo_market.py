@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import chain, cycle, pairwise
 
 from exchange8.domain.quotes import Quote
 from exchange8.domain.units import NO_PRICE, NO_SHARES, SECOND, to_price, to_quantity
@@ -31,20 +31,20 @@ async def set_the_stage(market: Market) -> None:
     await market.send("MATN", Pegs("ABC", sell=to_quantity(500)))
 
 
-async def replay(market: Market, quotes: Sequence[TimedQuote]) -> None:
+async def replay(market: Market, quotes: Sequence[TimedQuote], symbol: str) -> None:
     """Play the quotes into the venues at their own pace, less the lulls, until cancelled.
 
-    A feed that heartbeats keeps its quotes fresh for ever, so a venue withdraws one that has not
-    been repeated for two seconds.
+    It starts at this symbol's first price. A feed that heartbeats keeps its quotes fresh for
+    ever, so a venue withdraws one that has not been repeated for two seconds.
     """
     shown: dict[tuple[str, str], int] = {}  # oldest first
-    last_ns = quotes[0].time_ns
-    for timed in cycle(quotes):
-        lull_ns, last_ns = timed.time_ns - last_ns, timed.time_ns
+    first = next(
+        n for n, t in enumerate(quotes) if t.quote.symbol == symbol and (t.quote.bid or t.quote.ask)
+    )
+    for before, timed in pairwise(chain(quotes[first : first + 1], quotes[first:], cycle(quotes))):
         again = timed is quotes[0] and bool(shown)
-        await asyncio.sleep(
-            (_LONGEST_LULL_NS if again else min(lull_ns, _LONGEST_LULL_NS)) / SECOND
-        )
+        lull_ns = _LONGEST_LULL_NS if again else timed.time_ns - before.time_ns
+        await asyncio.sleep(min(lull_ns, _LONGEST_LULL_NS) / SECOND)
         quote, now_ns = timed.quote, time.monotonic_ns()
         if quote.symbol in market.symbols:
             await market.send(quote.venue, quote)

@@ -1,6 +1,6 @@
 """The market that a file of recorded quotes implies, when no configuration says otherwise."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -35,14 +35,18 @@ def market_of(quotes: Sequence[TimedQuote]) -> RecordedMarket:
             first_prices[timed.quote.symbol] = price
     if not first_prices:
         raise InputError("every quote is empty, so there is nothing to trade with")
-    listings: dict[str, Listing] = {}
-    for (symbol, mic), _ in Counter((t.quote.symbol, t.quote.venue) for t in quotes).most_common():
-        if symbol in first_prices and symbol not in listings:
-            listings[symbol] = Listing(
-                symbol=symbol,
-                listing=mic,
-                currency="USD" if rules is Rules.US else "CAD",
-                previous_close=Decimal(plain(first_prices[symbol])),
-            )
+    venues: dict[str, Counter[str]] = defaultdict(Counter)  # how often each quoted a symbol
+    for timed in quotes:
+        venues[timed.quote.symbol][timed.quote.venue] += 1
+    listings = [
+        Listing(
+            symbol=symbol,
+            listing=counts.most_common(1)[0][0],
+            currency="USD" if rules is Rules.US else "CAD",
+            previous_close=Decimal(plain(first_prices[symbol])),
+        )
+        for symbol, counts in sorted(venues.items(), key=lambda item: -item[1].total())
+        if symbol in first_prices
+    ]
     specs = [VenueSpec(mic=mic, latency_ns=MILLISECOND, enforces_protection=False) for mic in mics]
-    return RecordedMarket(specs, list(listings.values()), rules)
+    return RecordedMarket(specs, listings, rules)

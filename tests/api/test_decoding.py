@@ -1,0 +1,148 @@
+import gzip
+import json
+
+from msgspec.structs import replace
+
+from exchange8.api.app import ENDPOINTS
+from exchange8.domain.config import Limits
+from tests.api.desk import order
+
+
+def with_literal(field, literal):
+    """An order's JSON, with one value written exactly like this."""
+    return json.dumps(order(**{field: "HERE"})).replace('"HERE"', literal)
+
+
+async def test_json_numbers_are_read_exactly(desk):
+    body = with_literal("limit_price", "9.9").replace('"500"', "5e2")
+    route = (await desk.send("POST", "/v1/routes", body)).body
+    assert (route["quantity"], route["limit_price"]) == ("500", "9.90")
+    # As a float, this is the same number as 10.01.
+    answer = await desk.send(
+        "POST", "/v1/routes", with_literal("limit_price", "10.01" + "0" * 18 + "1")
+    )
+    assert answer.refusal == (422, "request_invalid")
+    assert "more than 8 decimal places" in answer.body["detail"]
+
+
+async def test_a_field_at_fault_is_named_with_what_it_should_be(desk):
+    incomplete = {name: value for name, value in order().items() if name != "symbol"}
+    for body, detail in (
+        (order(time_in_forse="ioc"), "time_in_forse: unknown field; did you mean time_in_force?"),
+        (
+            order(markers={"traderid": "T"}),
+            "markers.traderid: unknown field; did you mean trader_id?",
+        ),
+        (incomplete, "symbol: this field is required"),
+        (order(side="BUY"), "side: must be one of buy, sell, sell_short"),
+        (order(quantity="1,000"), "quantity: must be a number, like 1234.5"),
+        (order(quantity=True), "quantity: must be a number, like 1234.5"),
+        (order("A-1"), "order_id: expected up to 14 letters, digits and underscores"),
+        (order("A1\n"), "order_id: expected up to 14 letters, digits and underscores"),
+        (order(account="a\x00b"), "account: expected 1 to 64 printable ASCII characters"),
+        (order(symbol="ABC\x0154=2"), "symbol: expected 1 to 64 printable ASCII characters"),
+        (order(markers={"client_id": "a\x01"}), "markers.client_id: expected 1 to 64 printable"),
+        (order(not_after="2030-01-01T00:00:00"), "not_after: expected `datetime` with a timezone"),
+        ([order()], "body: expected `object`, got `array`"),
+    ):
+        answer = await desk.send("POST", "/v1/routes", body)
+        assert answer.refusal == (422, "request_invalid"), detail
+        assert answer.body["detail"].startswith(detail)
+    await desk.assert_untouched()
+
+
+async def test_what_is_no_ordinary_number_is_refused(desk):
+    quoted = ['"NaN"', '"sNaN"', '"Infinity"', '"-inf"', '""', '"1e999999999999999999999"']
+    bare = ["1e400", "1e-400", "1e999999999", "1e999999999999999999999", "9" * 5000, "null"]
+    for field in "quantity", "limit_price":
+        for literal in *quoted, *bare:
+            answer = await desk.send("POST", "/v1/routes", with_literal(field, literal))
+            assert answer.refusal == (422, "request_invalid"), literal
+    await desk.assert_untouched()
+
+
+async def test_what_is_not_json_is_refused_as_that(desk):
+    for body in (
+        with_literal("quantity", "NaN"),
+        with_literal("account", '"\\ud800"'),
+        with_literal("account", '"é"').encode("latin-1"),
+        json.dumps(order())[:-1],
+        json.dumps(order()) * 2,
+        "order_id=A1&symbol=ABC",
+    ):
+        answer = await desk.send("POST", "/v1/routes", body)
+        assert answer.refusal == (400, "request_malformed"), body
+    await desk.assert_untouched()
+
+
+async def test_a_body_past_a_limit_is_refused_by_the_limits_name(desk):
+    large = json.dumps(order()).encode() + b" " * (1 << 20)
+
+    async def in_chunks():
+        yield large
+
+    for body, headers in (in_chunks(), None), (gzip.compress(large), {"Content-Encoding": "gzip"}):
+        answer = await desk.send("POST", "/v1/routes", body, headers=headers)
+        assert answer.refusal == (413, "request_too_large")
+        assert "http_body_bytes" in answer.body["detail"]
+    for opening in "[", '{"markers":':
+        answer = await desk.send("POST", "/v1/routes", opening * 50_000)
+        assert answer.refusal == (400, "request_malformed")
+        assert "json_depth" in answer.body["detail"]
+    await desk.assert_untouched()
+
+
+async def test_the_limits_are_the_configured_ones(desk_with):
+    limits = Limits(http_body_bytes=200, page_rows=2)
+    async with desk_with(lambda config: replace(config, limits=limits)) as desk:
+        answer = await desk.send("POST", "/v1/routes", json.dumps(order()) + " " * 200)
+        assert answer.refusal == (413, "request_too_large")
+        for number in range(3):
+            await desk.rest(f"A{number}")
+        assert len((await desk.get("/v1/routes"))["items"]) == 2
+        answer = await desk.send("GET", "/v1/routes?limit=3")
+        assert answer.body["detail"] == "limit: a page has at most 2 rows (page_rows)"
+
+
+async def test_a_parameter_at_fault_is_named(desk):
+    for path, detail in {
+        "/v1/routes?status=filled": "status: unknown field; did you mean state?",
+        "/v1/routes?state=open": "state: must be one of working, ",
+        "/v1/routes?state=filled&state=killed": "a parameter is given twice",
+        "/v1/routes?limit=0": "limit: ",
+        "/v1/routes?limit=1001": "limit: a page has at most 1000 rows",
+        "/v1/routes?cursor=garbage": "cursor: ",
+        "/v1/routes?cursor=%FF%00": "cursor: ",
+        "/v1/routes/A%00": "order_id: ",
+        "/v1/admin/legs?mic=%00": "mic: ",
+        "/v1/breaks?resolved=perhaps": "resolved: ",
+        "/v1/quotes": "symbol: this field is required",
+    }.items():
+        answer = await desk.send("GET", path)
+        assert answer.refusal == (422, "request_invalid"), path
+        assert answer.body["detail"].startswith(detail)
+
+
+async def test_no_odd_value_in_any_field_of_any_body_fails_the_node(desk):
+    await desk.place(limit_price="9.90", strategy="001000100")
+    await desk.route("A1", "returned")
+    quote = {"venue": "XTSE", "symbol": "XYZ", "bid": 1, "bid_size": 1, "ask": 2, "ask_size": 1}
+    good = {
+        "place": order("B1", limit_price="9.90"),
+        "preview": order("B2"),
+        "replace": {"quantity": 100},
+        "reject": {},
+        "report_execution": {"exec_id": "E1", "quantity": 1, "price": 1},
+        "publish": quote,
+    }
+    odd = ["\x00", "\x01", "é", "x" * 5000, "", "NaN", -1, 2**64, 9 * 10**10, 1e-9, None, [], {}]
+    odd += ["9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00+23:59"]
+    for endpoint in (endpoint for endpoint in ENDPOINTS if endpoint.body):
+        path, sample = endpoint.path.format(order_id="A1"), good[endpoint.handler.__name__]
+        for field in (*getattr(endpoint.body, "__struct_fields__", quote), "\x00"):
+            for value in odd:
+                body = {**sample, field: value}
+                answer = await desk.send(endpoint.method, path, [body] if sample is quote else body)
+                assert answer.status < 500, (path, field, value)
+    breaks = (await desk.get("/v1/breaks"))["items"]
+    assert "set_aside" not in [each["kind"] for each in breaks]

@@ -1,0 +1,101 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import termios
+from contextlib import suppress
+
+import pytest
+
+from exchange8.runtime.private_server import PrivateServer
+from tests.cli.commands import EXCHANGE8, PATIENCE_S, finish, started, until
+
+HEADER = "time,venue,symbol,bid,bid_size,ask,ask_size\n"
+
+
+def on_a_terminal(*words, **environ):
+    """What an 80-column terminal shows, without the styles."""
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    environ = {name: value for name, value in os.environ.items() if name != "COLUMNS"} | environ
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process = subprocess.Popen([*EXCHANGE8, *words], env=environ, **streams)
+    os.close(theirs)
+    shown = b""
+    with suppress(OSError):  # which is how Linux says that the other end has closed
+        while more := os.read(ours, 4096):
+            shown += more
+    os.close(ours)
+    assert process.wait(PATIENCE_S) == 0, shown
+    return re.sub(r"\x1b\[[0-9;]*m", "", shown.decode("ascii")).splitlines()
+
+
+def test_the_demo_shows_all_four_phases_in_80_ascii_columns_and_leaves_nothing(tmp_path):
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    # A database that the environment names may be one that trades for real.
+    unused = {"EXCHANGE8_DATABASE_URL": f"postgresql:///none?host={tmp_path}"}
+    lines = on_a_terminal("demo", "--once", TMPDIR=str(tmp_path), **plain, **unused)
+    assert max(map(len, lines)) <= 80
+    rows = [" ".join(line.replace("|", "").split()) for line in lines if line.startswith(" D2-")]
+    assert rows == [
+        "D2-1 radar MATN 2000 10.02 killed 500 at 10.00, then none",
+        "D2-2 spray OMGA 200 10.01 filled 200 at 10.01",
+        "D2-3 spray XTSE 300 10.01 filled 300 at 10.01",
+        "D2-4 spray CHIC 300 10.02 filled 300 at 10.02",
+        "D2-5 sequential OMGA 700 10.02 killed none there",
+        "D2-6 sequential XTSE 700 10.02 killed 400 at 10.02, then none",
+        "D2-7 sequential CHIC 300 10.02 killed none there",
+        "D2-8 post XTSE 300 10.02 working",
+    ]
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_ctrl_c_while_the_database_starts_leaves_no_server(tmp_path):
+    with started("demo", "--once", "--data", tmp_path) as demo:
+        until((tmp_path / "postgres").exists)
+        assert demo.stop() == 130
+    assert not PrivateServer(tmp_path).running()
+
+
+@pytest.fixture(scope="module")
+def replay(tmp_path_factory):
+    """The routes that a file of quotes gives. These demos share a data directory."""
+    data = tmp_path_factory.mktemp("replays")
+
+    def routes(quotes):
+        done = finish("demo", "--once", "--json", "--quotes", quotes, "--data", data)
+        assert (done.returncode, done.stderr) == (0, "")
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    return routes
+
+
+def test_real_quotes_are_routed_over_live_sockets(replay, shared):
+    routes = replay(shared / "data/quotes-2018-01-02.csv.gz")
+    assert [route["symbol"] for route in routes] == ["XXX"] * 4
+    assert {route["state"] for route in routes} <= {"filled", "killed"}
+    assert any(route["trades"] for route in routes)
+
+
+def test_one_quote_with_one_side_fills_only_that_side(replay, tmp_path):
+    (tmp_path / "q.csv").write_text(HEADER + "2024-03-01T14:30:00Z,XTSE,ABC,,,10.01,300\n")
+    routes = replay(tmp_path / "q.csv")
+    assert (routes[0]["side"], routes[0]["filled"]) == ("buy", "300")
+    assert [route["filled"] for route in routes if route["side"] == "sell"] == ["0", "0"]
+
+
+def test_the_busiest_symbol_is_traded_however_late_it_starts(replay, tmp_path):
+    early = [f"2024-03-01T14:{n:02}:00Z,XTSE,S{n},1.00,100,1.01,100\n" for n in range(40)]
+    late = [f"2024-03-01T15:00:00Z,{mic},BBD.B,0.005,9000,0.01,9000\n" for mic in ("XTSE", "CHIC")]
+    empty = "2024-03-01T15:00:01Z,OMGA,NIL,,,,\n"
+    (tmp_path / "q.csv").write_text(HEADER + "".join([*early, *late, empty]))
+    first, second, *_ = replay(tmp_path / "q.csv")
+    assert (first["symbol"], first["filled"], second["filled"]) == ("BBD.B", "3000", "2000")
+
+
+def test_a_file_with_no_price_is_refused(run, tmp_path):
+    (tmp_path / "q.csv").write_text(HEADER + "2024-03-01T14:30:00Z,XTSE,ABC,0,0,0,0\n")
+    code, _, err = run("demo", "--once", "--quotes", "q.csv")
+    assert code == 2
+    assert "every quote is empty" in err
