@@ -1,22 +1,40 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip
+INSTALL := $(PIP) install --quiet --constraint constraints.txt
 
-.PHONY: install demo test lint bench pins clean
+.PHONY: install demo test test-install lint bench pins clean
+.NOTPARALLEL:
 
-install: $(VENV)/installed
+install: $(VENV)/installed-dev
 
-$(VENV)/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+# Debian's python3 has no ensurepip until python3-venv is installed, but any pip can stand in.
+$(VENV)/created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Python 3.11 or newer is needed. Name yours: make PYTHON=python3.11" >&2; exit 1; }
+	@$(PYTHON) -m venv --without-pip $(VENV)
+	@$(BIN)/python -m ensurepip >/dev/null 2>&1 || \
+		$(PYTHON) -m pip --python $(BIN)/python install --quiet pip || \
+		{ echo "$(PYTHON) cannot set up pip. On Debian or Ubuntu: sudo apt-get install python3-venv" >&2; exit 1; }
 	@touch $@
 
-demo: install
+$(VENV)/installed: $(VENV)/created pyproject.toml constraints.txt
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/installed-dev: $(VENV)/created pyproject.toml constraints.txt
+	$(INSTALL) --editable '.[dev]'
+	@touch $(VENV)/installed $@
+
+demo: $(VENV)/installed
 	$(BIN)/exchange8 demo --once
 
 test: install
 	$(BIN)/pytest
+
+test-install: install
+	$(BIN)/pytest -m install tests/install
 
 lint: install
 	$(BIN)/ruff check .
@@ -28,8 +46,8 @@ bench: install
 	$(BIN)/python -m bench
 
 pins: install
-	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
-	{ head -1 constraints.txt; $(BIN)/pip freeze --exclude-editable; } > constraints.new
+	$(PIP) install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	{ head -1 constraints.txt; $(PIP) freeze --exclude-editable; } > constraints.new
 	mv constraints.new constraints.txt
 
 clean:
