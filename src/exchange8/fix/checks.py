@@ -36,7 +36,7 @@ def arrival_fault(message: Message, settings: Settings, now_ns: int) -> Fault | 
 def content_fault(message: Message) -> Fault | None:
     """Are the fields that the session itself reads all there, and readable?"""
     fields = message.fields
-    for tag in tags.SENDER_COMP_ID, tags.TARGET_COMP_ID:
+    for tag in tags.MSG_TYPE, tags.SENDER_COMP_ID, tags.TARGET_COMP_ID:
         if not fields.get(tag):
             return _unusable(message, tag)
     if parse_time(fields.get(tags.SENDING_TIME, "")) is None:
@@ -46,11 +46,15 @@ def content_fault(message: Message) -> Fault | None:
             return _unusable(message, tag)
     if message.type == types.TEST_REQUEST and not fields.get(tags.TEST_REQ_ID):
         return _unusable(message, tags.TEST_REQ_ID)
+    if message.type == types.RESEND_REQUEST and (last := message.number(tags.END_SEQ_NO)):
+        first = message.number(tags.BEGIN_SEQ_NO) or 0
+        if last < first:
+            return Fault(Reason.VALUE_IS_INCORRECT_FOR_THIS_TAG, tags.END_SEQ_NO)
     return duplicate_fault(message)
 
 
 def duplicate_fault(message: Message) -> Fault | None:
-    """A possible duplicate must say when it was first sent. Gap fills often do not, and may not."""
+    """A possible duplicate must say when it was first sent. Gap fills are excused: many omit it."""
     if not message.flag(tags.POSS_DUP_FLAG) or message.type == types.SEQUENCE_RESET:
         return None
     if parse_time(message.fields.get(tags.ORIG_SENDING_TIME, "")) is None:

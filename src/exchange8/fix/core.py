@@ -14,7 +14,9 @@ from exchange8.fix.events import (
     LogOut,
     Received,
     ResendDue,
+    SequenceBroken,
     SessionEvent,
+    Undelivered,
 )
 from exchange8.fix.framing import Unreadable
 from exchange8.fix.message import Message
@@ -25,8 +27,6 @@ from exchange8.fix.states import State
 
 In = TypeVar("In")
 In_contra = TypeVar("In_contra", contravariant=True)
-
-_STRANGER_TIMEOUT_NS = 10 * 10**9
 
 
 class Application(Core[In_contra | SessionEvent], Protocol[In_contra]):
@@ -45,12 +45,10 @@ class FixCore(Generic[In]):
         settings: Iterable[Settings],
         application: Callable[[Mapping[str, Session]], Application[In]],
     ) -> None:
-        self._events: list[SessionEvent] = []
+        self._events: list[SessionEvent | Undelivered] = []
         self.sessions = {s.name: Session(s, SessionRow(s.name), self._events) for s in settings}
         self._links: dict[int, Session] = {}
-        self._strangers: dict[
-            int, int
-        ] = {}  # accepted links with no Logon yet, and their deadlines
+        self._strangers: set[int] = set()  # accepted links that have yet to say who they are
         self._due_ns = 0
         self.application = application(self.sessions)
 
@@ -100,28 +98,27 @@ class FixCore(Generic[In]):
         if not isinstance(item, LinkEvent):
             self.application.set_aside(item, why, now_ns, out)
         elif (session := self._session_on(item.link)) is None:
-            out.sends.append(Close(item.link, why))
-        elif (
-            isinstance(item, Received)
-            and isinstance(message := item.message, Message)
-            and (message.type not in types.ADMINISTRATIVE or message.type == types.REJECT)
-        ):
-            session.step_past(message, now_ns, out)
-            self.application.set_aside(Delivered(session.row.session, message), why, now_ns, out)
+            self._turn_away(item.link, why, out)
+        elif isinstance(item, Received) and _is_for_application(item.message):
+            # The session treats it like any other: it may be early, or a repeat.
+            self._receive(session, item, now_ns, out)
+            self._events[:] = [
+                Undelivered(event, why) if isinstance(event, Delivered) else event
+                for event in self._events
+            ]
         else:
-            out.rows.append(Break("set_aside", session.row.session, why, now_ns))
+            row = session.row
+            subject = f"{row.session}/{row.generation}/{row.next_in}"
+            out.rows.append(Break("set_aside", subject, why, now_ns))
             session.disconnect(why, out)
         self._tell_application(now_ns, out)
 
     def tick(self, now_ns: int, out: Effects) -> int | None:
         if now_ns >= self._due_ns:
-            for link in [link for link, due_ns in self._strangers.items() if due_ns <= now_ns]:
-                self._turn_away(link, "no Logon came", out)
             for session in self.sessions.values():
                 session.tick(now_ns, out)
             self._tell_application(now_ns, out)
-            deadlines = [session.deadline() for session in self.sessions.values()]
-            self._due_ns = min([*deadlines, *self._strangers.values()], default=NEVER)
+            self._due_ns = min((s.deadline() for s in self.sessions.values()), default=NEVER)
         theirs = self.application.tick(now_ns, out)
         due_ns = self._due_ns if theirs is None else min(self._due_ns, theirs)
         return None if due_ns == NEVER else due_ns
@@ -145,12 +142,14 @@ class FixCore(Generic[In]):
             session = self._on_connected(item, now_ns, out)
         elif isinstance(item, Disconnected):
             self._links.pop(item.link, None)
-            self._strangers.pop(item.link, None)
+            self._strangers.discard(item.link)
             if session:
                 session.disconnect(item.why, out)
         elif isinstance(item, LogOut):
             if session:
                 session.log_out(item.why, now_ns, out)
+            else:
+                self._turn_away(item.link, item.why, out)
         elif session and session.row.generation == item.generation:
             name = session.row.session
             self._events += session.outbound.resend(
@@ -166,7 +165,7 @@ class FixCore(Generic[In]):
 
     def _receive(self, session: Session, item: Received, now_ns: int, out: Effects) -> None:
         if isinstance(item.message, Message):
-            session.receive(item.message, item.was_held, now_ns, out)
+            session.receive(item.message, item.held_in, now_ns, out)
         elif item.message is Unreadable.TOO_LARGE:
             session.log_out("a message is over the limit fix_message_bytes", now_ns, out)
         elif session.row.state is State.LOGGING_ON:
@@ -174,8 +173,7 @@ class FixCore(Generic[In]):
 
     def _on_connected(self, item: Connected, now_ns: int, out: Effects) -> Session | None:
         if item.session is None:
-            self._strangers[item.link] = now_ns + _STRANGER_TIMEOUT_NS
-            self._due_ns = min(self._due_ns, self._strangers[item.link])
+            self._strangers.add(item.link)
             return None
         session = self.sessions[item.session]
         session.disconnect("a new connection replaced this one", out)
@@ -190,7 +188,7 @@ class FixCore(Generic[In]):
             )
             session = self.sessions.get(f"{ours}:{theirs}")
             if session and not session.settings.initiator and not session.row.link:
-                del self._strangers[item.link]
+                self._strangers.remove(item.link)
                 return self._bind(session, item.link, now_ns, out)
         self._turn_away(item.link, "no free session has those CompIDs", out)
         return None
@@ -201,9 +199,18 @@ class FixCore(Generic[In]):
         return session
 
     def _turn_away(self, link: int, why: str, out: Effects) -> None:
-        self._strangers.pop(link, None)
+        self._strangers.discard(link)
         out.sends.append(Close(link, why))
 
     def _tell_application(self, now_ns: int, out: Effects) -> None:
         while self._events:
-            self.application.apply(self._events.pop(0), now_ns, out)
+            event = self._events.pop(0)
+            if isinstance(event, Undelivered):
+                self.application.apply(SequenceBroken(event.delivery.session, False), now_ns, out)
+                self.application.set_aside(event.delivery, event.why, now_ns, out)
+            else:
+                self.application.apply(event, now_ns, out)
+
+
+def _is_for_application(message: Message | Unreadable) -> bool:
+    return isinstance(message, Message) and message.type not in types.SESSION_ONLY

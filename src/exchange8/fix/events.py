@@ -16,7 +16,9 @@ class Connected(Struct, frozen=True):
 class Received(Struct, frozen=True, gc=False):
     link: int
     message: Message | Unreadable
-    was_held: bool = False  # it came early, and is back now that the gap before it is filled
+    # Set on one that came early, and is back now that its turn has come: the generation of
+    # sequence numbers that it was held in.
+    held_in: int = 0
 
 
 class Disconnected(Struct, frozen=True):
@@ -34,6 +36,8 @@ class ResendDue(Struct, frozen=True):
 
 
 class LogOut(Struct, frozen=True):
+    """End whatever is on this link, politely if it is logged on."""
+
     link: int
     why: str
 
@@ -65,7 +69,7 @@ class Dropped(Struct, frozen=True):
 
 
 class SequenceBroken(Struct, frozen=True):
-    """Messages from the peer were skipped for good: by a gap fill, or by a reset."""
+    """Messages from the peer were skipped for good: gap-filled, set aside, or lost to a reset."""
 
     session: str
     reset: bool
@@ -80,3 +84,10 @@ class AskedFor(Struct, frozen=True):
 
 
 SessionEvent = Delivered | LoggedOn | Ready | Dropped | SequenceBroken | AskedFor
+
+
+class Undelivered(Struct, frozen=True):
+    """Its number is used up, but the application is to set it aside, not apply it."""
+
+    delivery: Delivered
+    why: str

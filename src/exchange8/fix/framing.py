@@ -16,14 +16,17 @@ class Unreadable(Enum):
 
 
 class Framer:
+    """Keeps at most `max_bytes` between calls, and takes time in proportion to what it is fed."""
+
     def __init__(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
-        self._unread = b""
+        self._unread = bytearray()
+        self._to_skip = 0  # what is still to come of a message that is too large
 
-    def feed(self, data: bytes) -> list[Message | Unreadable]:
-        data = self._unread + data
+    def feed(self, chunk: bytes) -> list[Message | Unreadable]:
+        data, at = self._unread, self._to_skip
+        data += chunk
         found: list[Message | Unreadable] = []
-        at = 0
         while (start := data.find(_START, at)) >= 0:
             head = _HEAD.match(data, start)
             if head is None:
@@ -32,20 +35,20 @@ class Framer:
                 found.append(Unreadable.GARBLED)
                 at = start + 1
                 continue
-            body_end = head.end() + int(head[1])
-            end = body_end + TRAILER_BYTES
+            # A body is never searched for a start: a data field may hold a whole message.
+            at = head.end() + int(head[1])
+            end = at + TRAILER_BYTES
             if end - start > self._max_bytes:
                 found.append(Unreadable.TOO_LARGE)
-                at = head.end()
             elif end > len(data):
                 break
-            elif data[body_end - 1 : end] == b"\x0110=%03d\x01" % checksum(data[start:body_end]):
-                found.append(parse(data[start:end]) or Unreadable.GARBLED)
+            elif data[at - 1 : end] == b"\x0110=%03d\x01" % checksum(data[start:at]):
+                found.append(parse(bytes(data[start:end])) or Unreadable.GARBLED)
                 at = end
             else:
                 found.append(Unreadable.GARBLED)
-                at = body_end
         else:
             start = max(at, len(data) - len(_START) + 1)  # the tail may begin the next message
-        self._unread = data[start:]
+        self._to_skip = max(start - len(data), 0)
+        del data[:start]
         return found

@@ -23,7 +23,7 @@ DATA_AFTER = {"90": "91", "93": "89", "95": "96", "212": "213", "445": "446"} | 
     str(length): str(length + 1) for length in (*range(348, 366, 2), 618, 621)
 }
 _LENGTH_TAGS = frozenset(DATA_AFTER)
-_TAG = re.compile(r"-?\d{1,9}", re.ASCII)
+_TAG = re.compile(r"-?\d+", re.ASCII)
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -52,6 +52,7 @@ def parse(raw: bytes) -> Message | None:
     """Split a framed message into its fields, or return None if it is garbled."""
     text = raw.decode("latin-1")
     parts = text[:-1].split(SOH)
+    # Splitting is right for any message without a data field, and much faster than scanning.
     try:
         fields = dict([part.split("=", 1) for part in parts])
         plain = _LENGTH_TAGS.isdisjoint(fields) and "".join(fields).isdecimal() and "" not in fields
@@ -100,7 +101,7 @@ def frame(begin_string: str, content: str) -> bytes:
     return b"%b10=%03d\x01" % (data, checksum(data))
 
 
-def checksum(data: bytes) -> int:
+def checksum(data: bytes | bytearray) -> int:
     # Adler-32's low half is one more than the sum of the bytes, until it wraps at 65,521. That
     # takes over 256 bytes, and below that it is several times faster than `sum`.
     if len(data) <= 256:

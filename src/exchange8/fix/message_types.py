@@ -17,6 +17,5 @@ STATUS_REQUEST = "H"
 SECURITY_STATUS = "f"
 BUSINESS_REJECT = "j"
 
-ADMINISTRATIVE = frozenset(
-    {HEARTBEAT, TEST_REQUEST, RESEND_REQUEST, REJECT, SEQUENCE_RESET, LOGOUT, LOGON}
-)
+# These are never delivered or resent. A Reject is both, as it may be about an order.
+SESSION_ONLY = frozenset({HEARTBEAT, TEST_REQUEST, RESEND_REQUEST, SEQUENCE_RESET, LOGOUT, LOGON})

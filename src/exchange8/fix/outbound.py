@@ -13,7 +13,6 @@ from exchange8.fix.timestamps import format_time
 
 MayResend = Callable[[Message, int], bool]  # given the message, and when it was first sent
 
-_GAP_FILLED = types.ADMINISTRATIVE - {types.REJECT}
 _SECRET = frozenset({tags.RAW_DATA_LENGTH, tags.RAW_DATA, tags.PASSWORD, tags.NEW_PASSWORD})
 
 
@@ -23,6 +22,7 @@ class Outbound:
         self._row = row
         self._comp_ids = f"49={settings.sender_comp_id}\x0156={settings.target_comp_id}\x01"
         self.last_sent_ns = 0
+        self.kept_back = False  # since our last Logon, so that the peer cannot know of it
         # Sent in this batch, or fetched for it. Older ones are in the store.
         self.at_hand: dict[tuple[str, int], LoggedMessage] = {}
 
@@ -32,13 +32,15 @@ class Outbound:
         seq = row.next_out
         row.next_out += 1
         raw = self._frame(kind, seq, now_ns, body)
-        page = None if kind in _GAP_FILLED else page_of(row, seq)
+        page = None if kind in types.SESSION_ONLY else page_of(row, seq)
         logged = self.log(raw, seq, now_ns, out, outbound=True, page=page)
         if page:
             self.at_hand[page, seq] = logged
         if transmit:
             out.sends.append(Send(row.link, raw))
             self.last_sent_ns = now_ns
+        else:
+            self.kept_back = True
         return seq
 
     def send_logon(self, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
@@ -46,13 +48,13 @@ class Outbound:
         seq = self.send(types.LOGON, join(fields), now_ns, out, transmit=False)
         body = join([*fields, *self._credentials()])
         out.sends.append(Send(self._row.link, self._frame(types.LOGON, seq, now_ns, body)))
-        self.last_sent_ns = now_ns
+        self.last_sent_ns, self.kept_back = now_ns, False
 
     def log_inbound(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
         raw = message.raw
         if message.type == types.LOGON:
             kept = [f"{t}={v}{SOH}" for t, v in message.pairs()[2:-1] if t not in _SECRET]
-            raw = frame(self._settings.begin_string, "".join(kept))
+            raw = frame(message.fields[tags.BEGIN_STRING], "".join(kept))
         self.log(raw, seq, now_ns, out, outbound=False)
 
     def log(

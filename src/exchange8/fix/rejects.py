@@ -26,6 +26,12 @@ class Reason(IntEnum):
     INCORRECT_NUMINGROUP_COUNT = 16
 
 
+_SPELLED = {
+    Reason.COMPID_PROBLEM: "CompID problem",
+    Reason.SENDINGTIME_ACCURACY_PROBLEM: "SendingTime accuracy problem; check both clocks",
+}
+
+
 class Fault(Struct, frozen=True):
     reason: Reason
     tag: str | None = None
@@ -35,7 +41,7 @@ class Fault(Struct, frozen=True):
         return self.reason in (Reason.COMPID_PROBLEM, Reason.SENDINGTIME_ACCURACY_PROBLEM)
 
     def __str__(self) -> str:
-        words = self.reason.name.replace("_", " ").capitalize()
+        words = _SPELLED.get(self.reason) or self.reason.name.replace("_", " ").capitalize()
         return f"{words}: {self.tag}" if self.tag else words
 
 

@@ -17,7 +17,7 @@ class SessionRow(Struct):
     generation: int = 1  # raised at each reset, after which sequence numbers mean other messages
     next_out: int = 1
     next_in: int = 1
-    gap_to: int = 0  # the last number that our open ResendRequest is for; 0 with no gap
+    gap_to: int = 0  # the highest number that has come before its turn; 0 with no gap
     reset_sent: bool = False  # our Logon asked for a reset, and the peer has yet to agree
     logged: int = 0  # the position of the last message in the log
 

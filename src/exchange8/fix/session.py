@@ -16,7 +16,9 @@ from exchange8.fix.events import (
     ResendDue,
     SequenceBroken,
     SessionEvent,
+    Undelivered,
 )
+from exchange8.fix.gaps import Gap
 from exchange8.fix.message import Field, Message, join, wire_text
 from exchange8.fix.outbound import Outbound
 from exchange8.fix.rejects import Fault, Reason, reject_fields
@@ -27,22 +29,29 @@ from exchange8.fix.states import LOGGED_ON, TRANSITIONS, State, Step
 NEVER = 2**63
 _LONGEST_HEARTBEAT_S = 86_400
 # In tenths of the heartbeat interval: the extra fifth allows for time on the wire.
-_PROBE_AFTER, _GIVE_UP_AFTER = 12, 24
+_SILENCE_TENTHS = 12
+_UNANSWERED = {
+    State.LOGGING_ON: "no answer to our Logon",
+    State.PROBING: "no answer to a TestRequest",
+    State.LOGGING_OUT: "no answer to our Logout",
+}
 
 
 class Session:
     """Rows and bytes go to `out`. What the application must hear goes to `events`."""
 
-    def __init__(self, settings: Settings, row: SessionRow, events: list[SessionEvent]) -> None:
+    def __init__(
+        self, settings: Settings, row: SessionRow, events: list[SessionEvent | Undelivered]
+    ) -> None:
         self.settings = settings
         self.row = row
         self.outbound = Outbound(settings, row)
         self._events = events
-        # Early messages by number. None stands for one that could not wait, and is already done.
-        self._held: dict[int, Message | None] = {}
-        self._released_to = 0
+        self._gap = Gap(row)
+        self._reloaded = bool(row.link)  # in mid-connection, without its timers or held messages
         self._heard_ns = 0
-        self._waiting_since_ns = 0  # for a Logon, a Logout, or the next message of a gap
+        self._asked_ns = 0  # when we sent the Logon, TestRequest or Logout that awaits an answer
+        self._gap_moved_ns = 0
 
     @property
     def logged_on(self) -> bool:
@@ -59,7 +68,7 @@ class Session:
     def connect(self, link: int, now_ns: int, out: Effects) -> None:
         self._step(Step.CONNECT, out)
         self.row.link = link
-        self._heard_ns = self._waiting_since_ns = now_ns
+        self._heard_ns = self._asked_ns = now_ns
         if self.settings.initiator:
             self.row.heartbeat_s = self.settings.heartbeat_s
             if self.settings.reset_on_logon:
@@ -72,7 +81,7 @@ class Session:
         if self.logged_on:
             self._say(types.LOGOUT, [(tags.TEXT, wire_text(why))], now_ns, out)
             self._step(Step.LOGOUT, out)
-            self.row.reason, self._waiting_since_ns = why, now_ns
+            self.row.reason, self._asked_ns = why, now_ns
         elif self.row.state is State.LOGGING_ON:
             self.disconnect(why, out)
 
@@ -86,27 +95,30 @@ class Session:
         if row.state is not State.LOGGING_ON:
             self._events.append(Dropped(row.session))
         self._step(Step.DISCONNECT, out)
-        row.link, row.reset_sent = 0, False
-        self._forget_gap()
+        row.link, row.reset_sent, self._reloaded = 0, False, False
+        self._gap.forget()
 
-    def receive(self, message: Message, was_held: bool, now_ns: int, out: Effects) -> None:
+    def receive(self, message: Message, held_in: int, now_ns: int, out: Effects) -> None:
         row = self.row
         seq = message.number(tags.MSG_SEQ_NUM)
-        if was_held:
-            if row.gap_to and seq == row.next_in:
+        if held_in:
+            if (held_in, seq) == (row.generation, row.next_in):  # else a copy has overtaken it
                 self._take_in_turn(message, now_ns, out)
             return
         self.outbound.log_inbound(message, seq or 0, now_ns, out)
         self._heard_ns = now_ns
         if row.state is State.PROBING:
             self._step(Step.HEARD, out)
-            self._events.append(Ready(row.session))
+            self._tell_if_ready()
 
         if message.fields[tags.BEGIN_STRING] != self.settings.begin_string:
             self.log_out("Incorrect BeginString", now_ns, out)
         elif seq is None:
             self._abandon("MsgSeqNum is missing or unreadable", now_ns, out)
-        elif row.state is State.LOGGING_ON or message.type == types.LOGON:
+        elif row.state is State.LOGGING_ON or (
+            # Some engines resend an old Logon where they should gap-fill it. It resets nothing.
+            message.type == types.LOGON and not message.flag(tags.POSS_DUP_FLAG)
+        ):
             self._on_logon(message, seq, now_ns, out)
         elif fault := arrival_fault(message, self.settings, now_ns):
             # It was not read, so its number is not used up: it is asked for after the next Logon.
@@ -120,45 +132,52 @@ class Session:
         else:
             self._on_late(message, seq, now_ns, out)
 
-    def step_past(self, message: Message, now_ns: int, out: Effects) -> None:
-        """Use up the number of a message that could not be applied."""
-        if message.number(tags.MSG_SEQ_NUM) == self.row.next_in:
-            self._advance(self.row.next_in + 1, now_ns, out)
-
     def tick(self, now_ns: int, out: Effects) -> None:
         row = self.row
-        if not self._heard_ns:  # reloaded while connected, so the timers start again
-            self._heard_ns = self._waiting_since_ns = self.outbound.last_sent_ns = now_ns
-        if now_ns >= self._patience_ends():
-            self.disconnect(self._overdue(), out)
-        elif now_ns >= self._silent_for(_GIVE_UP_AFTER):
-            self.disconnect("no answer to a TestRequest", out)
-        elif row.state is State.UP and now_ns >= self._silent_for(_PROBE_AFTER):
+        if self._reloaded:
+            self._resume(now_ns, out)
+        if now_ns >= self._answer_due():
+            self.disconnect(_UNANSWERED[row.state], out)
+        elif now_ns >= self._gap_stalls():
+            self.disconnect(f"message {row.next_in} was asked for and never came", out)
+        elif now_ns >= self._probe_due():
             self._say(types.TEST_REQUEST, [(tags.TEST_REQ_ID, "TEST")], now_ns, out)
             self._step(Step.SILENCE, out)
+            self._asked_ns = now_ns
         elif now_ns >= self._heartbeat_due():
             self._say(types.HEARTBEAT, [], now_ns, out)
 
     def deadline(self) -> int:
-        silence = _PROBE_AFTER if self.row.state is State.UP else _GIVE_UP_AFTER
-        return min(self._patience_ends(), self._silent_for(silence), self._heartbeat_due())
+        return min(self._answer_due(), self._gap_stalls(), self._probe_due(), self._heartbeat_due())
 
-    def _patience_ends(self) -> int:
-        if self.row.state is State.LOGGING_ON:
-            return self._waiting_since_ns + self.settings.logon_timeout_ns
-        if self.row.state is State.LOGGING_OUT:
-            return self._waiting_since_ns + self.settings.logout_timeout_ns
-        return self._waiting_since_ns + self.settings.gap_timeout_ns if self.row.gap_to else NEVER
+    def _resume(self, now_ns: int, out: Effects) -> None:
+        """The timers start again, and whatever was held must be sent again."""
+        self._reloaded = False
+        self._heard_ns = self._asked_ns = self.outbound.last_sent_ns = now_ns
+        if self.row.gap_to:
+            self._ask_for_resend(now_ns, out)
 
-    def _overdue(self) -> str:
-        if self.row.state is State.LOGGING_ON:
-            return "no answer to our Logon"
-        return f"message {self.row.next_in} was asked for and never came"
+    def _silence_ns(self) -> int:
+        return self.row.heartbeat_s * _SILENCE_TENTHS * SECOND // 10
 
-    def _silent_for(self, tenths: int) -> int:
-        if not (self.logged_on and self.row.heartbeat_s):
+    def _answer_due(self) -> int:
+        state = self.row.state
+        if state is State.LOGGING_ON:
+            return self._asked_ns + self.settings.logon_timeout_ns
+        if state is State.LOGGING_OUT:
+            return self._asked_ns + self.settings.logout_timeout_ns
+        # Counted from the probe, so that a pause of our own is not blamed on the peer.
+        return self._asked_ns + self._silence_ns() if state is State.PROBING else NEVER
+
+    def _gap_stalls(self) -> int:
+        if not (self.row.gap_to and self.logged_on):
             return NEVER
-        return self._heard_ns + self.row.heartbeat_s * tenths * SECOND // 10
+        return self._gap_moved_ns + self.settings.gap_timeout_ns
+
+    def _probe_due(self) -> int:
+        if not (self.row.state is State.UP and self.row.heartbeat_s):
+            return NEVER
+        return self._heard_ns + self._silence_ns()
 
     def _heartbeat_due(self) -> int:
         if not (self.row.state is State.UP and self.row.heartbeat_s):
@@ -175,8 +194,13 @@ class Session:
             self.disconnect("the first message was not a Logon", out)
         elif fault := arrival_fault(message, settings, now_ns) or content_fault(message):
             self.disconnect(f"a bad Logon: {fault}", out)
+        elif row.state is State.LOGGING_OUT:
+            self.disconnect("Logon received while logging out", out)
         elif not (opening or asks_reset):
             self._abandon("Logon received while logged on", now_ns, out)
+        elif seq != 1 and (asks_reset or row.reset_sent):
+            # The peer has kept its numbers, and asking for the rest would replay its whole day.
+            self._abandon(f"MsgSeqNum must be 1 after a reset, not {seq}", now_ns, out)
         elif row.reset_sent or (settings.initiator and not asks_reset):
             row.reset_sent = False  # this is the answer to ours
             self._finish_logon(seq, None, now_ns, out)
@@ -207,6 +231,8 @@ class Session:
             self._advance(seq + 1, now_ns, out)
         else:
             self._hold(seq, None, now_ns, out)
+        if self.outbound.kept_back:  # a later number shows the peer that it has some to ask for
+            self._say(types.HEARTBEAT, [], now_ns, out)
         self._events.append(LoggedOn(row.session))
 
     def _send_logon(self, reset: bool, now_ns: int, out: Effects) -> None:
@@ -217,16 +243,21 @@ class Session:
 
     def _reset(self, out: Effects) -> None:
         row = self.row
+        # No number will bring these again, and each tells of something that has happened.
+        out.later += [Delivered(row.session, report) for report in self._gap.reports()]
         row.generation, row.next_out, row.next_in = row.generation + 1, 1, 1
         out.rows.append(row)
-        self._forget_gap()
+        self._gap.forget()
         self._events.append(SequenceBroken(row.session, reset=True))
 
     def _take_in_turn(self, message: Message, now_ns: int, out: Effects) -> None:
         next_in = self.row.next_in + 1
         if fault := content_fault(message):
             self._reject(message, fault, now_ns, out)
-        elif message.type not in types.ADMINISTRATIVE or message.type == types.REJECT:
+            if message.type == types.EXECUTION_REPORT:  # it may be a fill, so a person must look
+                delivery = Delivered(self.row.session, message)
+                self._events.append(Undelivered(delivery, f"it was rejected: {fault}"))
+        elif message.type not in types.SESSION_ONLY:
             self._events.append(Delivered(self.row.session, message))
         elif message.type == types.SEQUENCE_RESET:
             if (new_seq := message.number(tags.NEW_SEQ_NO) or 0) >= next_in:
@@ -253,8 +284,7 @@ class Session:
             self.disconnect(f"the peer logged out: {message.text or 'no reason given'}", out)
 
     def _on_early(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
-        # If these two waited their turn, peers that both had gaps would wait for ever.
-        urgent = message.type in (types.RESEND_REQUEST, types.LOGOUT) and not content_fault(message)
+        urgent = _cannot_wait(message)
         if urgent:
             self._answer(message, now_ns, out)
         if self.row.link:
@@ -264,7 +294,7 @@ class Session:
         if message.flag(tags.POSS_DUP_FLAG):
             if fault := duplicate_fault(message):
                 self._reject(message, fault, now_ns, out)
-        elif message.type == types.LOGOUT:
+        elif _cannot_wait(message):
             self._answer(message, now_ns, out)
         else:
             self._abandon(self._too_low(seq), now_ns, out)
@@ -281,57 +311,46 @@ class Session:
 
     def _skip_to(self, new_seq: int, reset: bool, now_ns: int, out: Effects) -> None:
         self._events.append(SequenceBroken(self.row.session, reset))
-        for seq in sorted(seq for seq in self._held if seq < new_seq):
-            # The peer withdraws these, but a report tells of something that has happened.
-            if (held := self._held.pop(seq)) and held.type == types.EXECUTION_REPORT:
-                out.later.append(Delivered(self.row.session, held))
-        self._advance(new_seq, now_ns, out)
-
-    def _hold(self, seq: int, message: Message | None, now_ns: int, out: Effects) -> None:
-        if len(self._held) >= self.settings.max_held:
-            why = f"more than {self.settings.max_held} messages are waiting behind a gap"
-            self._abandon(why, now_ns, out)
-            return
-        self._held.setdefault(seq, message)
-        if not self.row.gap_to:
-            self._ask_up_to(seq - 1, now_ns, out)
-
-    def _ask_up_to(self, last: int, now_ns: int, out: Effects) -> None:
-        self.row.gap_to, self._waiting_since_ns = last, now_ns
-        wanted = [(tags.BEGIN_SEQ_NO, str(self.row.next_in)), (tags.END_SEQ_NO, "0")]
-        self._say(types.RESEND_REQUEST, wanted, now_ns, out)
+        had_gap = bool(self.row.gap_to)
+        released = self._gap.skip_to(new_seq)
+        out.rows.append(self.row)
+        if had_gap:
+            self._gap_moved(released, now_ns, out)
 
     def _advance(self, next_in: int, now_ns: int, out: Effects) -> None:
-        row, held = self.row, self._held
-        row.next_in = next_in
-        out.rows.append(row)
-        if not row.gap_to:
+        out.rows.append(self.row)
+        if self.row.gap_to:
+            self._gap_moved(self._gap.move_to(next_in), now_ns, out)
+        else:
+            self.row.next_in = next_in
+
+    def _gap_moved(self, released: list[Message], now_ns: int, out: Effects) -> None:
+        row = self.row
+        self._gap_moved_ns = now_ns
+        # Each goes back through the writer, which fetches what it names.
+        out.later += [Received(row.link, message, row.generation) for message in released]
+        if self._gap.take_request():
+            self._ask_for_resend(now_ns, out)
+        self._tell_if_ready()
+
+    def _hold(self, seq: int, message: Message | None, now_ns: int, out: Effects) -> None:
+        if len(self._gap) >= self.settings.max_held:
+            why = f"{len(self._gap)} messages wait behind a gap, the limit fix_held_messages"
+            self._abandon(why, now_ns, out)
             return
-        if row.state is not State.LOGGING_OUT:
-            self._waiting_since_ns = now_ns
-        held.pop(next_in - 1, None)
-        while row.next_in in held and held[row.next_in] is None:
-            del held[row.next_in]
-            row.next_in += 1
-        if row.next_in in held:
-            self._release(out)
-        elif row.next_in > row.gap_to and held:
-            self._ask_up_to(min(held) - 1, now_ns, out)
-        elif row.next_in > row.gap_to:
-            self._forget_gap()
-            self._events.append(Ready(row.session))
+        self._gap.hold(seq, message)
+        if self._gap.take_request():
+            self._ask_for_resend(now_ns, out)
 
-    def _release(self, out: Effects) -> None:
-        """Each held message goes back through the writer, which fetches what it names."""
-        seq = max(self.row.next_in, self._released_to + 1)
-        while seq in self._held:
-            if message := self._held[seq]:
-                out.later.append(Received(self.row.link, message, was_held=True))
-            self._released_to, seq = seq, seq + 1
+    def _ask_for_resend(self, now_ns: int, out: Effects) -> None:
+        if self.logged_on:  # after our Logout, it waits for the next connection
+            self._gap_moved_ns = now_ns
+            wanted = [(tags.BEGIN_SEQ_NO, str(self.row.next_in)), (tags.END_SEQ_NO, "0")]
+            self._say(types.RESEND_REQUEST, wanted, now_ns, out)
 
-    def _forget_gap(self) -> None:
-        self._held.clear()
-        self.row.gap_to = self._released_to = 0
+    def _tell_if_ready(self) -> None:
+        if self.takes_orders:
+            self._events.append(Ready(self.row.session))
 
     def _reject(self, message: Message, fault: Fault, now_ns: int, out: Effects) -> None:
         fields = reject_fields(message, fault, self.settings.begin_string)
@@ -353,3 +372,8 @@ class Session:
     def _step(self, step: Step, out: Effects) -> None:
         self.row.state = TRANSITIONS[self.row.state, step]
         out.rows.append(self.row)
+
+
+def _cannot_wait(message: Message) -> bool:
+    """Answered whatever their number, or peers that both had gaps would wait for ever."""
+    return message.type in (types.RESEND_REQUEST, types.LOGOUT) and not content_fault(message)
