@@ -10,12 +10,14 @@ from typing import Protocol, cast
 
 from exchange8.domain.config import Limits
 from exchange8.domain.core import Close, Send
+from exchange8.domain.errors import Refusal
 from exchange8.fix.events import Connected, Disconnected, LinkEvent, LogOut, Received
 from exchange8.fix.framing import Framer
 
 log = logging.getLogger(__name__)
 
 _CONNECT_TIMEOUT_S = 5
+_GREETING_TIMEOUT_S = 10  # for an accepted socket's first message
 _CLOSE_TIMEOUT_S = 2
 
 
@@ -26,6 +28,8 @@ class Inbox(Protocol):
     def lagging(self) -> bool: ...
 
     def tell(self, item: LinkEvent) -> None: ...
+
+    async def ask(self, item: LinkEvent) -> object: ...
 
     def when_caught_up(self, callback: Callable[[], None]) -> None: ...
 
@@ -38,27 +42,36 @@ class Link(asyncio.Protocol):
         self._inbox = inbox
         self._session = session
         self._framer = Framer(links.limits.fix_message_bytes)
-        self._why = "the peer closed the connection"
+        self._why = ""  # if it is we who close it
+        self._abort_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if not self._inbox.running.is_set():
-            self._transport.abort()
+            self.abort("the writer is not running")
             return
         self._links.open[self.id] = self
         self._inbox.tell(Connected(self.id, self._session))
+        if self._session is None:
+            self._abort_in(_GREETING_TIMEOUT_S, "no Logon came")
 
     def data_received(self, data: bytes) -> None:
+        if self._why:  # TLS may still deliver what it had buffered
+            return
         for message in self._framer.feed(data):
+            self._cancel_abort()
             self._inbox.tell(Received(self.id, message))
         if self._inbox.lagging:
             self._transport.pause_reading()
             self._inbox.when_caught_up(self._resume)
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._cancel_abort()
         self.closed.set()
+        why = self._why or str(error or "") or "the peer closed the connection"
+        log.info("%s closed: %s", self._session or f"link {self.id}", why)
         if self._links.open.pop(self.id, None):
-            self._inbox.tell(Disconnected(self.id, str(error or self._why) or repr(error)))
+            self._inbox.tell(Disconnected(self.id, why))
 
     def write(self, data: bytes) -> None:
         if self._transport.is_closing():
@@ -69,14 +82,24 @@ class Link(asyncio.Protocol):
 
     def close(self, why: str) -> None:
         """Flush first, but do not wait long for a peer that is not reading."""
-        log.info("%s closed: %s", self._session or f"link {self.id}", why)
-        self._transport.close()
-        asyncio.get_running_loop().call_later(_CLOSE_TIMEOUT_S, self.abort, why)
+        if not self._why:  # asyncio cannot abort a TLS transport that was closed twice
+            self._why = why
+            self._transport.close()
+            self._abort_in(_CLOSE_TIMEOUT_S, why)
 
     def abort(self, why: str) -> None:
         if not self.closed.is_set():
-            self._why = why
+            self._why = self._why or why
             self._transport.abort()
+
+    def _abort_in(self, seconds: float, why: str) -> None:
+        self._cancel_abort()
+        self._abort_timer = asyncio.get_running_loop().call_later(seconds, self.abort, why)
+
+    def _cancel_abort(self) -> None:
+        if self._abort_timer:
+            self._abort_timer.cancel()
+            self._abort_timer = None
 
     def _resume(self) -> None:
         if not self._transport.is_closing():
@@ -118,10 +141,12 @@ class SocketLinks:
         links = list(self.open.values())
         for link in links:
             inbox.tell(LogOut(link.id, why))
-        with suppress(TimeoutError):
+        with suppress(TimeoutError, Refusal):
             async with asyncio.timeout(_CLOSE_TIMEOUT_S):
                 for link in links:
                     await link.closed.wait()
+                    # The peer may close before we have committed what it sent. This queues last.
+                    await inbox.ask(Disconnected(link.id, why))
 
     async def listen(self, inbox: Inbox, host: str, port: int) -> asyncio.Server:
         loop = asyncio.get_running_loop()
@@ -144,7 +169,7 @@ class SocketLinks:
                     _, link = await loop.create_connection(
                         lambda: Link(self, inbox, session), *address, ssl=tls
                     )
-            except OSError as error:
+            except (OSError, ValueError) as error:  # the latter for a host that is not a name
                 why = f"cannot reach {address[0]}:{address[1]}: {str(error) or 'timed out'}"
                 if self.dial_errors.get(session) != why:
                     log.warning("%s %s", session, why)
