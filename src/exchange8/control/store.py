@@ -50,7 +50,8 @@ async def store_config(database: asyncpg.Connection, config: Config, actor: str)
 
 
 async def _claim_sessions(database: asyncpg.Connection, config: Config) -> None:
-    names = [connection.name for connection in config.connections]
+    # In one order, or two environments that claim the same pairs at once could deadlock.
+    names = sorted(connection.name for connection in config.connections)
     await database.execute(
         "INSERT INTO control.comp_id_pair SELECT $1, unnest($2::text[]) ON CONFLICT DO NOTHING",
         config.environment,

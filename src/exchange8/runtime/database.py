@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeAlias, TypeVar
 
 import asyncpg
@@ -29,14 +29,23 @@ WHERE current_setting('synchronous_commit') = 'off'"""
 async def connect(
     url: str, role: str, settings: Mapping[str, str] | None = None
 ) -> asyncpg.Connection:
-    connection = await asyncpg.connect(url, timeout=TIMEOUT_S, server_settings=dict(settings or {}))
+    connection = await asyncpg.connect(
+        url,
+        timeout=TIMEOUT_S,
+        command_timeout=TIMEOUT_S,
+        # Whoever has waited for a lock must see what its holder wrote.
+        server_settings={"default_transaction_isolation": "read committed", **(settings or {})},
+    )
     try:
-        async with asyncio.timeout(TIMEOUT_S):
-            await _prepare(connection, role)
+        await _prepare(connection, role)
     except BaseException:
         connection.terminate()
         raise
     return connection
+
+
+def reason(error: Exception) -> str:
+    return "timed out" if isinstance(error, TimeoutError) else str(error)
 
 
 async def _prepare(connection: asyncpg.Connection, role: str) -> None:
@@ -66,7 +75,8 @@ class Reader:
 
     def __init__(self, url: str, role: str, environment: str) -> None:
         async def open_one(*_: Any, **__: Any) -> asyncpg.Connection:
-            return await connect(url, role)
+            # The best plan depends on which filters are given, and on how the table has grown.
+            return await connect(url, role, {"plan_cache_mode": "force_custom_plan"})
 
         async def keep(_: object) -> None:
             """Nothing to reset: the tenant was set for one transaction only."""
@@ -87,7 +97,7 @@ class Reader:
             async with (
                 asyncio.timeout(TIMEOUT_S),
                 self._pool.acquire() as connection,
-                connection.transaction(isolation="repeatable_read", readonly=True),
+                _read_only(connection),
             ):
                 await set_tenant(connection, self._environment)
                 yield connection
@@ -97,10 +107,24 @@ class Reader:
             raise Refusal(Code.UNAVAILABLE, "the database is not answering; retry") from error
 
 
-async def set_tenant(
-    connection: "asyncpg.Connection | Snapshot",
-    environment: str,
-) -> None:
+@asynccontextmanager
+async def _read_only(connection: Snapshot) -> AsyncIterator[None]:
+    """When time is up it drops the connection: a rollback would wait on the same hung server."""
+    try:
+        await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        try:
+            yield
+        except Exception:
+            await connection.execute("ROLLBACK")
+            raise
+        await connection.execute("COMMIT")
+    except asyncio.CancelledError:
+        with suppress(asyncpg.InterfaceError):  # it had dropped already
+            connection.terminate()
+        raise
+
+
+async def set_tenant(connection: "asyncpg.Connection | Snapshot", environment: str) -> None:
     await connection.execute("SELECT set_config('exchange8.env_id', $1, true)", environment)
 
 

@@ -10,6 +10,11 @@ FENCED = "X8F01"  # the SQLSTATE that they raise
 
 _AS_TENANT = "PERFORM set_config('exchange8.env_id', _env, true);"
 _LEASE = "clock_timestamp() + _lease_ns / 1000 * interval '1 microsecond'"
+# Plans are kept for the connection's life, so one made while a table was empty must not scan it.
+_PLANS = (
+    "SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_sort = off "
+    "SET jit = off"
+)
 
 
 def writer_functions(schema: Schema) -> str:
@@ -23,7 +28,7 @@ def _function(
     return f"""
 DROP FUNCTION IF EXISTS {name};
 CREATE FUNCTION {name}({signature}) {returns}
-LANGUAGE plpgsql SET search_path = {schema.name} AS $$
+LANGUAGE plpgsql SET search_path = {schema.name} {_PLANS} AS $$
 BEGIN
     {_AS_TENANT}
     {body}
@@ -34,17 +39,15 @@ GRANT EXECUTE ON FUNCTION {name} TO {schema.role};"""
 
 
 def _take_over(schema: Schema) -> str:
+    """Returns nulls if the lease is another's. A standby keeps asking, so that locks nothing."""
     body = f"""
-    INSERT INTO writer AS w (env_id, partition, epoch, holder, lease_until)
-    VALUES (_env, _partition, 1, _holder, {_LEASE})
-    ON CONFLICT (env_id, partition) DO UPDATE
-    SET epoch = w.epoch + 1, holder = EXCLUDED.holder, lease_until = EXCLUDED.lease_until
-    WHERE w.holder = _holder OR w.lease_until <= clock_timestamp()
-    RETURNING * INTO _writer;
-    IF NOT FOUND THEN
-        RAISE 'another writer holds the lease' USING ERRCODE = '{FENCED}';
-    END IF;"""
-    parameters = ["_holder text", "_lease_ns bigint", "OUT _writer writer"]
+    INSERT INTO writer (env_id, partition, epoch, holder, lease_until)
+    VALUES (_env, _partition, 0, _holder, '-infinity') ON CONFLICT DO NOTHING;
+    UPDATE writer SET epoch = epoch + 1, holder = _holder, lease_until = {_LEASE}
+    WHERE env_id = _env AND partition = _partition
+        AND (holder = _holder AND _epoch IN (0, epoch) OR lease_until <= clock_timestamp())
+    RETURNING * INTO _writer;"""
+    parameters = ["_holder text", "_epoch bigint", "_lease_ns bigint", "OUT _writer writer"]
     return _function(schema, "take_over", parameters, body)
 
 
@@ -100,8 +103,8 @@ def _load(schema: Schema) -> str:
         if table.live_states:
             states = ", ".join(f"'{state}'" for state in sorted(table.live_states))
             body += f"""
-    _{table.found_by}s := _{table.found_by}s || ARRAY(
-        SELECT {table.found_by} FROM {table.name}
+    _{table.found_by}s := ARRAY(
+        SELECT unnest(_{table.found_by}s) UNION SELECT {table.found_by} FROM {table.name}
         WHERE env_id = _env AND partition = _partition AND state IN ({states}));"""
     for table in schema.loaded:
         body += _select(table, None if table.resident else f"_{table.found_by}s")
@@ -112,7 +115,12 @@ def _select(table: Table, keys: str | None) -> str:
     rows = f"SELECT t FROM {table.name} t WHERE env_id = _env AND partition = _partition"
     if keys is None:
         return f"\n    _{table.name} := ARRAY({rows});"
+    # With `= ANY` or `=`, a planner that believes the table small takes any index on env_id, and
+    # reads the tenant's every row. A range in order, with sorting off, leaves only the right one.
     return f"""
     IF {keys} IS NOT NULL THEN
-        _{table.name} := ARRAY({rows} AND {table.found_by} = ANY({keys}));
+        _{table.name} := ARRAY(
+            SELECT _found.t FROM unnest({keys}) _key, LATERAL (
+                {rows}
+                AND {table.found_by} BETWEEN _key AND _key ORDER BY {table.found_by}) _found);
     END IF;"""

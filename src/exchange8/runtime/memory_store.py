@@ -1,4 +1,7 @@
-"""A store in memory, for sandbox venues, backtests and tests. Its calls never suspend."""
+"""A store in memory, for sandbox venues, backtests and tests. Its calls never suspend.
+
+Its copies of rows are shallow, so a core replaces a row's dict or list and never changes it.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
@@ -45,14 +48,17 @@ class MemoryStore:
         self._clock = clock
         self._holder = holder
         self._lease_ns = lease_ns
+        self._epoch = 0
         self._keys = [attrgetter(*table.key) for table in data.schema.tables]
 
     async def take_over(self) -> Position:
         data = self._data
-        if data.holder != self._holder and self._clock() < data.lease_until_ns:
-            raise Fenced(f"{data.holder} holds the lease")
+        ours = data.holder == self._holder and self._epoch in (0, data.position.epoch)
+        if not ours and self._clock() < data.lease_until_ns:
+            raise Fenced("another writer holds the lease")
         data.holder, data.lease_until_ns = self._holder, self._clock() + self._lease_ns
         data.position = replace(data.position, epoch=data.position.epoch + 1)
+        self._epoch = data.position.epoch
         return data.position
 
     async def load(self) -> list[Row]:
@@ -79,10 +85,8 @@ class MemoryStore:
             write, stored, key_of = tables[n].write, data.tables[n], self._keys[n]
             for row in group:
                 key = key_of(row)
-                if write is Write.UPSERT:
-                    writes[n, key] = copy(row)
-                elif key not in stored and (n, key) not in writes:
-                    writes[n, key] = row
+                if write is Write.UPSERT or (key not in stored and (n, key) not in writes):
+                    writes[n, key] = row if row.__struct_config__.frozen else copy(row)
                 elif write is Write.APPEND:
                     raise RowRefused(f"{tables[n].name} already has {key}")
         for place, row in writes.items():
@@ -93,5 +97,5 @@ class MemoryStore:
         data.position, data.lease_until_ns = position, self._clock() + self._lease_ns
 
     async def close(self) -> None:
-        if self._data.holder == self._holder:
+        if self._data.position.epoch == self._epoch:
             self._data.lease_until_ns = 0

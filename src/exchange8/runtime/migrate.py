@@ -1,6 +1,7 @@
 """Creates the database and its roles, and brings each schema up to date."""
 
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from hashlib import sha256
 from importlib.resources import files
 from importlib.resources.abc import Traversable
@@ -8,8 +9,8 @@ from typing import NamedTuple
 
 import asyncpg
 
-from exchange8.domain.errors import SetupError
-from exchange8.runtime.database import RELAY_ROLE, TIMEOUT_S
+from exchange8.domain.errors import InputError, SetupError
+from exchange8.runtime.database import AWAY, RELAY_ROLE, TIMEOUT_S, reason
 from exchange8.runtime.functions import writer_functions
 from exchange8.runtime.tables import Schema, service_role
 
@@ -22,6 +23,7 @@ WRITER_MIGRATIONS = _HERE / "writer"
 FIX_MIGRATIONS = _HERE / "fix"
 _FUNCTIONS = "functions"  # made again whenever they change, unlike the numbered files
 _LOCK = 0x58385F4D4947
+_CAN_LOG_IN = "SELECT rolcanlogin FROM pg_roles WHERE rolname = $1"
 
 
 class Migrations(NamedTuple):
@@ -50,6 +52,13 @@ class Login(NamedTuple):
 
 async def migrate(admin_url: str, login: Login, schemas: Sequence[Migrations]) -> list[str]:
     """Safe to repeat, and to run from two places at once. Returns the steps that it applied."""
+    try:
+        return await _migrate(admin_url, login, schemas)
+    except AWAY as error:
+        raise SetupError(f"cannot migrate: {reason(error)}") from None
+
+
+async def _migrate(admin_url: str, login: Login, schemas: Sequence[Migrations]) -> list[str]:
     server = await asyncpg.connect(admin_url, timeout=TIMEOUT_S)
     try:
         if (major := server.get_server_version().major) < OLDEST_POSTGRES:
@@ -57,12 +66,7 @@ async def migrate(admin_url: str, login: Login, schemas: Sequence[Migrations]) -
         await server.execute("SET lock_timeout = '60s'")
         await server.execute("SELECT pg_advisory_lock($1)", _LOCK)
         await _create_roles(server, login, [service_role(each.schema) for each in schemas])
-        if not await server.fetchval(
-            "SELECT 1 FROM pg_database WHERE datname = $1", login.database
-        ):
-            create = "CREATE DATABASE %I TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'"
-            await _run(server, create, login.database)
-        await _run(server, "GRANT CREATE, TEMP ON DATABASE %I TO %I", login.database, MIGRATOR_ROLE)
+        await _create_database(server, login)
         database = await asyncpg.connect(admin_url, database=login.database, timeout=TIMEOUT_S)
         try:
             await database.execute(f"SET ROLE {MIGRATOR_ROLE}; SET lock_timeout = '60s'")
@@ -89,24 +93,48 @@ async def pending(connection: asyncpg.Connection, migrations: Migrations) -> lis
     for name, _ in stale:
         if name in applied and name != _FUNCTIONS:
             raise SetupError(
-                f"migration {name} has changed since it was applied to schema {schema}"
+                f"migration {name} has changed since it was applied to schema {schema}; "
+                "put the file back as it was, and make the change in a new one"
             )
     return stale
 
 
 async def _create_roles(server: asyncpg.Connection, login: Login, services: list[str]) -> None:
-    existing = {row[0] for row in await server.fetch("SELECT rolname FROM pg_roles")}
-    for role in {MIGRATOR_ROLE, RELAY_ROLE, *services} - existing:
+    roles = await server.fetch("SELECT rolname, rolsuper OR rolbypassrls FROM pg_roles")
+    privileged = dict(map(tuple, roles))
+    # One of our roles may log in itself, for its own schema alone: it must be granted no other.
+    ours = login.user in (MIGRATOR_ROLE, RELAY_ROLE) or fnmatchcase(login.user, service_role("*"))
+    if privileged.get(login.user) or (ours and [login.user] != services):
+        raise InputError(
+            f"a node cannot log in as {login.user}, which has other duties or bypasses row-level "
+            "security. Name a new user in its URL, and `exchange8 migrate` creates it"
+        )
+    for role in sorted({MIGRATOR_ROLE, RELAY_ROLE, *services} - privileged.keys()):
         await server.execute(f"CREATE ROLE {role} {'BYPASSRLS' if role == MIGRATOR_ROLE else ''}")
     if not await server.fetchval("SELECT rolsuper FROM pg_roles WHERE rolname = current_user"):
         await server.execute(f"GRANT {MIGRATOR_ROLE} TO current_user")
-    if login.user in services:
-        await _run(server, "ALTER ROLE %I LOGIN PASSWORD %L", login.user, login.password)
+    if ours:
+        if not await server.fetchval(_CAN_LOG_IN, login.user):
+            await _run(server, "ALTER ROLE %I LOGIN PASSWORD %L", login.user, login.password)
         return
-    if login.user not in existing:
+    if login.user not in privileged:
         # NOINHERIT: the login holds nothing itself, and each connection takes on one role.
         await _run(server, "CREATE ROLE %I LOGIN NOINHERIT PASSWORD %L", login.user, login.password)
     await _run(server, f"GRANT {', '.join([RELAY_ROLE, *services])} TO %I", login.user)
+
+
+async def _create_database(server: asyncpg.Connection, login: Login) -> None:
+    name = login.database
+    query = "SELECT pg_encoding_to_char(encoding) FROM pg_database WHERE datname = $1"
+    if (encoding := await server.fetchval(query, name)) is None:
+        await _run(server, "CREATE DATABASE %I TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C'", name)
+    elif encoding != "UTF8":
+        raise SetupError(
+            f"database {name} is in {encoding}, and must be in UTF8. Name a new database, "
+            "and `exchange8 migrate` creates it"
+        )
+    await _run(server, "GRANT CREATE, TEMP ON DATABASE %I TO %I", name, MIGRATOR_ROLE)
+    await _run(server, "GRANT CONNECT ON DATABASE %I TO %I", name, login.user)
 
 
 async def _apply(database: asyncpg.Connection, migrations: Migrations) -> list[str]:

@@ -9,16 +9,15 @@ from msgspec import convert
 from msgspec.structs import astuple
 
 from exchange8.domain.core import Key, Row
-from exchange8.runtime.database import AWAY, TIMEOUT_S, connect
+from exchange8.runtime.database import AWAY, TIMEOUT_S, connect, reason
 from exchange8.runtime.functions import FENCED
 from exchange8.runtime.store import Fenced, Position, RowRefused, StoreAway, StoreError
 from exchange8.runtime.tables import Schema, Table
 
 # SQLSTATE classes that blame a row: cardinality, data, integrity, limits and a trigger's RAISE.
+# asyncpg reports a value that it cannot encode as a fault of data too.
 _ROW_FAULTS = ("21", "22", "23", "54", "P0")
 _LOAD_TIMEOUT_S = 120
-# Plans are kept for the connection's life, so one made while a table was empty must not scan it.
-_PLANS = {"plan_cache_mode": "force_generic_plan", "enable_seqscan": "off", "jit": "off"}
 
 
 class PostgresStore:
@@ -43,12 +42,13 @@ class PostgresStore:
     async def take_over(self) -> Position:
         if self._connection is None:
             try:
-                self._connection = await connect(self._url, self._schema.role, _PLANS)
+                self._connection = await connect(self._url, self._schema.role)
             except AWAY as error:
-                raise StoreAway(f"cannot connect to PostgreSQL: {error}") from error
-        position = convert(
-            dict(await self._call("take_over", self._holder, self._lease_ns)), Position
-        )
+                raise StoreAway(f"cannot connect to PostgreSQL: {reason(error)}") from error
+        writer = await self._call("take_over", self._holder, self._epoch, self._lease_ns)
+        if writer["epoch"] is None:
+            raise Fenced("another writer holds the lease")
+        position = convert(dict(writer), Position)
         self._epoch = position.epoch
         return position
 
@@ -74,7 +74,7 @@ class PostgresStore:
         self._disconnect()
 
     async def _call(
-        self, function: str, *arguments: Any, timeout_s: int = TIMEOUT_S
+        self, function: str, *arguments: Any, timeout_s: int | None = None
     ) -> asyncpg.Record:
         if self._connection is None:
             raise StoreAway("not connected to PostgreSQL")
@@ -82,17 +82,19 @@ class PostgresStore:
             if (statement := self._statements.get(function)) is None:
                 places = ", ".join(f"${n + 1}" for n in range(len(arguments) + 2))
                 query = f"SELECT * FROM {self._schema.name}.{function}({places})"
-                statement = await self._connection.prepare(query, timeout=TIMEOUT_S)
+                statement = await self._connection.prepare(query)
                 self._statements[function] = statement
+            timeout_s = timeout_s or TIMEOUT_S
             (record,) = await statement.fetch(*self._place, *arguments, timeout=timeout_s)
-        except AWAY as error:
+        except Exception as error:  # unless it says that nothing was written, we cannot know
             state = getattr(error, "sqlstate", None) or ""
             if state == FENCED:
                 raise Fenced(str(error)) from None
             if state.startswith(_ROW_FAULTS):
                 raise RowRefused(str(error)) from error
             self._disconnect()
-            raise StoreAway(f"PostgreSQL is not answering: {str(error) or 'timed out'}") from error
+            why = f"lost the connection to PostgreSQL in {function} ({reason(error)})"
+            raise StoreAway(why) from error
         return record
 
     def _disconnect(self) -> None:

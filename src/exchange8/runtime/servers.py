@@ -2,18 +2,20 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import asyncpg
 
 from exchange8.domain.errors import InputError, SetupError
-from exchange8.runtime.database import AWAY, connect
+from exchange8.runtime.database import AWAY, connect, reason
 from exchange8.runtime.migrate import Login, Migrations, migrate, pending
 from exchange8.runtime.private_server import PrivateServer
 from exchange8.runtime.tables import service_role
+from exchange8.runtime.urls import DatabaseUrl
 
 URL_VARIABLE = "EXCHANGE8_DATABASE_URL"
+_ADMIN_VARIABLE = "EXCHANGE8_ADMIN_DATABASE_URL"
 PRIVATE_LOGIN = Login("exchange8", "exchange8_node")
 
 
@@ -21,22 +23,20 @@ class Servers:
     def __init__(
         self, data: Path, schemas: Sequence[Migrations], environ: Mapping[str, str]
     ) -> None:
+        _refuse_strays(schemas, environ)
         self._schemas = schemas
         self.private = PrivateServer(data)
-        self.external = {
-            each.schema: url
-            for each in schemas
-            if (
-                url := environ.get(f"EXCHANGE8_{each.schema.upper()}_DATABASE_URL")
-                or environ.get(URL_VARIABLE)
-            )
-        }
+        self.external: dict[str, DatabaseUrl] = {}
+        for each in schemas:
+            own = _variable_for(each.schema)
+            if url := environ.get(variable := own if environ.get(own) else URL_VARIABLE):
+                self.external[each.schema] = DatabaseUrl(url, variable)
         self._on_private = [each for each in schemas if each.schema not in self.external]
 
     def url(self, schema: str) -> str:
-        return self.external.get(schema) or self.private.url(
-            PRIVATE_LOGIN.user, PRIVATE_LOGIN.database
-        )
+        if external := self.external.get(schema):
+            return external.text
+        return self.private.url(PRIVATE_LOGIN.user, PRIVATE_LOGIN.database)
 
     async def start(self) -> None:
         """Migrate the private server. An external one is only checked: we hold no right to."""
@@ -65,26 +65,31 @@ class Servers:
         ) as error:
             raise _not_migrated(str(error)) from None
         except (*AWAY, ValueError) as error:
+            external = self.external.get(schema)
+            cure = (
+                f"Check {external.source}; on a new server, run `exchange8 migrate` first"
+                if external
+                else "If a node is starting or stopping, try again"
+            )
             raise SetupError(
-                f"cannot connect to the database for schema {schema}: {str(error) or 'timed out'}. "
-                f"Check {URL_VARIABLE}; on a new server, run `exchange8 migrate` first"
+                f"cannot connect to the database for schema {schema}: {reason(error)}. {cure}"
             ) from None
 
     async def migrate_external(self, admin_url: str) -> list[str]:
         """Migrate the schemas whose URLs name the same server as `admin_url`."""
-        applied, here = [], _server(admin_url)
-        urls = [url for url in dict.fromkeys(self.external.values()) if _server(url) == here]
-        if not urls:
+        server = DatabaseUrl(admin_url, "the administrator's URL").server
+        by_login: dict[Login, list[Migrations]] = {}
+        for each in self._schemas:
+            if (url := self.external.get(each.schema)) and url.server == server:
+                by_login.setdefault(url.login, []).append(each)
+        if not by_login:
             raise InputError(
                 f"set {URL_VARIABLE} to the login and database that the node is to use, on the "
                 "same host and port as the administrator's URL"
             )
-        for url in urls:
-            schemas = [each for each in self._schemas if self.external.get(each.schema) == url]
-            try:
-                applied += await migrate(admin_url, _login(url), schemas)
-            except (*AWAY, ValueError) as error:
-                raise SetupError(f"cannot migrate: {str(error) or 'timed out'}") from None
+        applied = []
+        for login, schemas in by_login.items():
+            applied += await migrate(admin_url, login, schemas)
         return applied
 
     async def _check(self, migrations: Migrations) -> None:
@@ -98,34 +103,16 @@ class Servers:
             await connection.close()
 
 
-def _parts(url: str) -> dict[str, str]:
-    try:
-        split = urlsplit(url)
-        named = {
-            "host": split.hostname,
-            "port": split.port,
-            "user": split.username,
-            "password": split.password,
-        }
-    except ValueError:
-        raise InputError(
-            "a database URL looks like postgresql://USER:PASSWORD@HOST:PORT/NAME"
-        ) from None
-    parts = {name: values[-1] for name, values in parse_qs(split.query).items()}
-    parts |= {name: unquote(str(value)) for name, value in named.items() if value}
-    return parts | {"database": unquote(split.path.lstrip("/")) or parts.get("dbname", "")}
+def _variable_for(schema: str) -> str:
+    return f"EXCHANGE8_{schema.upper()}_DATABASE_URL"
 
 
-def _server(url: str) -> tuple[str, str]:
-    parts = _parts(url)
-    return parts.get("host", ""), parts.get("port", "5432")
-
-
-def _login(url: str) -> Login:
-    parts = _parts(url)
-    if not (parts.get("user") and parts["database"]):
-        raise InputError(f"{URL_VARIABLE} must name a user and a database")
-    return Login(parts["database"], parts["user"], parts.get("password"))
+def _refuse_strays(schemas: Sequence[Migrations], environ: Mapping[str, str]) -> None:
+    """With a misspelt name, the node would trade from another database than the one meant."""
+    known = [_variable_for(each.schema) for each in schemas]
+    for name, url in environ.items():
+        if url and fnmatchcase(name, _variable_for("*")) and name not in (*known, _ADMIN_VARIABLE):
+            raise InputError(f"{name} names no schema; use {', '.join(known)} or {URL_VARIABLE}")
 
 
 def _not_migrated(why: str) -> SetupError:

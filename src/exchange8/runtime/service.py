@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
-from exchange8.domain.core import Audit
-from exchange8.domain.errors import Refusal
+from exchange8.domain.core import Audit, Break
+from exchange8.domain.errors import Refusal, SetupError
 from exchange8.domain.units import SECOND
 from exchange8.runtime.store import Fenced, StoreError
 from exchange8.runtime.tables import Cursor
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 In = TypeVar("In")
 
 LEASE_NS = 3 * SECOND
+_RENEW_S = 1
 _RETRY_S = 0.2
 _CAUGHT_UP = 1000  # inputs; past this, sockets stop reading until the writer is back under it
 
@@ -39,13 +40,17 @@ class WriterService(Generic[In]):
         self._stopping = False
         self._on_caught_up: list[Callable[[], None]] = []
 
-    def tell(self, item: In | Audit, cursor: Cursor | None = None, new_work: bool = False) -> None:
+    def tell(
+        self, item: In | Audit | Break, cursor: Cursor | None = None, new_work: bool = False
+    ) -> None:
         """Queue an input that needs no answer. A writer that is not running drops it."""
         with suppress(Refusal):
             self.writer.submit(Waiting(item, None, cursor), new_work)
             self.wake()
 
-    async def ask(self, item: In, new_work: bool = False, cursor: Cursor | None = None) -> object:
+    async def ask(
+        self, item: In | Break, new_work: bool = False, cursor: Cursor | None = None
+    ) -> object:
         """Queue an input and return its answer, once that is committed."""
         future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
 
@@ -77,8 +82,11 @@ class WriterService(Generic[In]):
         self.wake()
 
     async def run(self) -> None:
+        revive = None
         while not self._stopping:
             try:
+                if revive:
+                    await revive()
                 await self.writer.recover()
                 log.info("writing in epoch %d", self.writer.position.epoch)
                 self.trouble = ""
@@ -91,29 +99,33 @@ class WriterService(Generic[In]):
                 self.writer.stand_down()
                 self._on_caught_up.clear()
             if not self._stopping:
-                await self._prepare_to_retry()
+                revive = self._revive_store
+                await asyncio.sleep(_RETRY_S)
 
     async def _serve(self) -> None:
-        writer = self.writer
-        renew_ns = self._clock() + LEASE_NS // 3
+        # The lease goes by the loop's clock, since the time of day can step back.
+        writer, now_s = self.writer, asyncio.get_running_loop().time
+        renew_s = now_s() + _RENEW_S
         while not self._stopping:
-            batch, started_ns = writer.position.batch, self._clock()
+            batch, started_s = writer.position.batch, now_s()
             self._woken = False
-            await writer.step(renew_lease=started_ns >= renew_ns)
+            await writer.step(renew_lease=started_s >= renew_s)
             if writer.position.batch != batch:
-                renew_ns = started_ns + LEASE_NS // 3
+                renew_s = started_s + _RENEW_S
             while self._on_caught_up and not self.lagging:
                 self._on_caught_up.pop()()
             if writer.backlog or self._woken:
                 await asyncio.sleep(0)  # a store in memory never suspends, and sockets need a turn
+            elif writer.deadline_ns is None:
+                await self._sleep(renew_s - now_s())
             else:
-                await self._sleep_until(min(renew_ns, writer.deadline_ns or renew_ns))
+                due_s = (writer.deadline_ns - self._clock()) / SECOND
+                await self._sleep(min(renew_s - now_s(), due_s))
 
-    async def _sleep_until(self, deadline_ns: int) -> None:
+    async def _sleep(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
         self._wakeup = loop.create_future()
-        # Capped, so that a clock which steps back cannot make us sleep through the lease.
-        timer = loop.call_later(min(deadline_ns - self._clock(), LEASE_NS // 3) / SECOND, self.wake)
+        timer = loop.call_later(seconds, self.wake)
         try:
             await self._wakeup
         finally:
@@ -122,13 +134,5 @@ class WriterService(Generic[In]):
     def _note(self, error: Exception) -> None:
         trouble = f"passive: {error}" if isinstance(error, Fenced) else f"recovering: {error}"
         if trouble != self.trouble:
-            log.warning("%s", trouble, exc_info=not isinstance(error, StoreError))
+            log.warning("%s", trouble, exc_info=not isinstance(error, StoreError | SetupError))
         self.trouble = trouble
-
-    async def _prepare_to_retry(self) -> None:
-        await asyncio.sleep(_RETRY_S)
-        if self._revive_store:
-            try:
-                await self._revive_store()
-            except Exception as error:
-                self._note(error)

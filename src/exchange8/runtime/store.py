@@ -38,12 +38,17 @@ class Store(Protocol):
     """One partition of one authority in one environment."""
 
     async def take_over(self) -> Position:
-        """Raise the epoch, if we are still the holder or the holder's lease has run out."""
+        """Raise the epoch, if we are still the holder or the holder's lease has run out.
+
+        A new store inherits the lease of its holder's name, as after a crash. Once it has had an
+        epoch it must still have that one, or two namesakes would fence each other for ever.
+        """
 
     async def load(self) -> list[Row]:
         """The resident rows and the live ones."""
 
-    async def fetch(self, keys: Collection[Key]) -> list[Row]: ...
+    async def fetch(self, keys: Collection[Key]) -> list[Row]:
+        """The rows that these distinct keys name. Like `load`, it promises no order."""
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         """Write everything or nothing, for the current epoch and next batch; renew the lease."""

@@ -76,6 +76,8 @@ class Schema:
         self.name = name
         self.tables = (*WRITER_TABLES, *tables)
         self._position = {table.row: n for n, table in enumerate(self.tables)}
+        if len(self._position) < len(self.tables):
+            raise ValueError(f"a row's type picks its table, and two tables of {name} share one")
         self._keys = [attrgetter(*table.key) for table in self.tables]
 
     @property

@@ -12,9 +12,9 @@ from typing import Generic, Protocol, TypeVar, cast
 
 from msgspec import Struct, json
 
-from exchange8.domain.core import Audit, Close, Core, Effects, Row, Send, TookOver
+from exchange8.domain.core import Audit, Break, Close, Core, Effects, Row, Send, TookOver
 from exchange8.domain.errors import Code, Refusal
-from exchange8.runtime.store import Fenced, Position, Store, StoreAway
+from exchange8.runtime.store import Fenced, Position, Store, StoreAway, StoreError
 from exchange8.runtime.tables import AuditRow, Cursor, OutboxRow
 
 log = logging.getLogger(__name__)
@@ -23,6 +23,9 @@ In = TypeVar("In")
 Reply = Callable[[object], None]  # takes the core's answer, or a Refusal
 
 MAX_BATCH = 500
+SET_ASIDE = "set_aside"  # the kind of break
+_EDGE = (Audit, Break)
+_FAILED = Refusal(Code.SET_ASIDE, "the request failed and was set aside as a break")
 
 
 class Links(Protocol):
@@ -34,7 +37,7 @@ class Links(Protocol):
 
 
 class Waiting(Struct, Generic[In], gc=False):
-    item: In | Audit  # an audit entry from the edge goes to the journal, not to the core
+    item: In | Audit | Break  # these two, from the edge, are stored and never reach the core
     reply: Reply | None = None
     cursor: Cursor | None = None  # its place in another writer's outbox
 
@@ -62,6 +65,7 @@ class Writer(Generic[In]):
         self._core = new_core()
         self._queue: deque[Waiting[In]] = deque()
         self._batch: list[Waiting[In]] = []
+        self._later: list[object] = []
         self.active = False
         self.position = Position()
         self.cursors: dict[str, int] = {}
@@ -82,7 +86,13 @@ class Writer(Generic[In]):
 
     async def recover(self) -> None:
         """The one path for start-up, failover and a commit of unknown outcome."""
-        self.position = await self._store.take_over()
+        position = await self._store.take_over()
+        if position.batch < self.position.batch:
+            raise StoreError(
+                f"the database has lost commits: it is at batch {position.batch}, and we committed "
+                f"{self.position.batch}. Reconcile with the venues before restarting this node"
+            )
+        self.position = position
         await self._reload()
         out, now_ns = Effects(), self._clock()
         out.audits.append(Audit("writer", "take_over", "epoch", after=self.position.epoch))
@@ -90,6 +100,7 @@ class Writer(Generic[In]):
         self.deadline_ns = self._core.tick(now_ns, out)
         await self._commit(out, now_ns)
         self._release(out)
+        self._queue_later()
         self.active = True
 
     def stand_down(self) -> None:
@@ -101,6 +112,7 @@ class Writer(Generic[In]):
             _answer(waiting, unknown)
         self._batch.clear()
         self._queue.clear()
+        self._later.clear()
 
     async def step(self, renew_lease: bool = False) -> None:
         """Run one batch: whatever arrived during the last commit, and whatever is due."""
@@ -112,16 +124,33 @@ class Writer(Generic[In]):
             await self._reload()
             for waiting in self._batch:
                 await self._run_alone(waiting)
-            await self._run([], tick=True)
+            await self._run([], tick=True, always_commit=renew_lease)
         self._batch = []
+        self._queue_later()
 
     async def _run_alone(self, waiting: Waiting[In]) -> None:
+        """Apply it, or have the core set it aside, or as a last resort open the break ourselves."""
+        if (why := await self._attempt(waiting)) is None:
+            return
+        if not isinstance(waiting.item, _EDGE) and not await self._attempt(waiting, why):
+            return
+        subject = f"{type(waiting.item).__name__}@{self.position.batch + 1}"
+        fault = Break(SET_ASIDE, subject, why, self._clock())
+        await self._run([Waiting(fault, None, waiting.cursor)], tick=False)
+        _answer(waiting, _FAILED)
+
+    async def _attempt(self, waiting: Waiting[In], set_aside: str | None = None) -> str | None:
+        """Returns why it failed, if it did, with the core as it was before."""
         try:
-            await self._run([waiting], tick=False)
+            await self._run([waiting], tick=False, set_aside=set_aside)
         except Poisoned as poisoned:
-            log.error("set aside a %s", type(waiting.item).__name__, exc_info=poisoned.__cause__)
+            what = "set aside" if set_aside else "apply"
+            log.error(
+                "cannot %s a %s", what, type(waiting.item).__name__, exc_info=poisoned.__cause__
+            )
             await self._reload()
-            await self._run([waiting], tick=False, set_aside=str(poisoned))
+            return str(poisoned)
+        return None
 
     async def _run(
         self,
@@ -147,20 +176,20 @@ class Writer(Generic[In]):
                 answers.append(out.reply)
             if tick:
                 self.deadline_ns = self._core.tick(now_ns, out)
-            if out.rows or out.facts or out.audits or always_commit:
+            # Bytes alone need a commit too: it is what proves that we are not fenced.
+            if out.rows or out.facts or out.audits or out.sends or always_commit:
                 await self._commit(out, now_ns)
         except (Fenced, StoreAway):
             raise
         except Exception as error:
-            why = f"{type(error).__name__}: {error}"
-            raise Poisoned(why.encode("unicode_escape").decode()[:500]) from error
+            raise Poisoned(describe(error)) from error
         self.cursors = cursors
         self._release(out)
         for waiting, answer in zip(batch, answers, strict=True):
             _answer(waiting, answer)
 
     async def _fetch_for(self, batch: Sequence[Waiting[In]], set_aside: str | None) -> None:
-        items = [waiting.item for waiting in batch if not isinstance(waiting.item, Audit)]
+        items = [waiting.item for waiting in batch if not isinstance(waiting.item, _EDGE)]
         try:
             if keys := {key: None for item in items for key in self._core.missing(item)}:
                 self._core.restore(await self._store.fetch(keys))
@@ -172,15 +201,18 @@ class Writer(Generic[In]):
                 raise
             await self._reload()
 
-    def _apply(self, item: In | Audit, set_aside: str | None, now_ns: int, out: Effects) -> None:
+    def _apply(
+        self, item: In | Audit | Break, set_aside: str | None, now_ns: int, out: Effects
+    ) -> None:
         if isinstance(item, Audit):
-            if set_aside is None:
-                out.audits.append(item)
+            out.audits.append(item)
+        elif isinstance(item, Break):
+            out.rows.append(item)
         elif set_aside is None:
             self._core.apply(item, now_ns, out)
         else:
             self._core.set_aside(item, set_aside, now_ns, out)
-            out.reply = Refusal(Code.SET_ASIDE, "the request failed and was set aside as a break")
+            out.reply = _FAILED
 
     async def _commit(self, out: Effects, now_ns: int) -> None:
         at, rows = self.position, out.rows
@@ -210,14 +242,24 @@ class Writer(Generic[In]):
     def _release(self, out: Effects) -> None:
         if out.sends:
             self._links.release(out.sends)
-        self._queue.extendleft(Waiting(cast(In, item)) for item in reversed(out.later))
+        self._later += out.later
         self._core.evict()
+
+    def _queue_later(self) -> None:
+        """Once a step, so that inputs retried singly leave theirs in the order of one batch."""
+        self._queue.extendleft(Waiting(cast(In, item)) for item in reversed(self._later))
+        self._later.clear()
 
     async def _reload(self) -> None:
         rows: list[Row] = await self._store.load()
         self.cursors = {row.source: row.seq for row in rows if isinstance(row, Cursor)}
         self._core = self._new_core()
         self._core.restore(row for row in rows if not isinstance(row, Cursor))
+
+
+def describe(error: Exception) -> str:
+    """Short and plain ASCII, so that the break which quotes it cannot be refused in its turn."""
+    return f"{type(error).__name__}: {error}".encode("unicode_escape").decode()[:500]
 
 
 def chain(previous_hash: bytes, time_ns: int, entry: bytes) -> bytes:
