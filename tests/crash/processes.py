@@ -1,0 +1,55 @@
+"""Runs `exchange8 serve` as a real process."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+import time
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from exchange8.access.tokens import Issuer, Role
+from exchange8.client.http import Client
+
+_LAUNCHER = Path(__file__).with_name("doomed.py")
+PATIENCE_S = 30
+
+
+class Served:
+    def __init__(self, process, client):
+        self.process = process
+        self.client = client
+
+    async def exit_code(self):
+        return await asyncio.wait_for(self.process.wait(), PATIENCE_S)
+
+    async def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return await self.exit_code()
+
+
+@asynccontextmanager
+async def serving(folder, environ, dies=None):
+    """Serves `folder`'s exchange8.toml, logging to serve.log. `dies` is a point in doomed.py."""
+    program = [_LAUNCHER, dies] if dies else ["-m", "exchange8"]
+    log = folder / "serve.log"
+    with log.open("ab") as errors:
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, *program, "serve", "--port", "0", "--data", "data"),
+            cwd=folder,
+            env=os.environ | environ | {"COLUMNS": "200"},
+            stdout=asyncio.subprocess.PIPE,
+            stderr=errors,
+        )
+    try:
+        line = await asyncio.wait_for(process.stdout.readline(), PATIENCE_S)
+        found = re.search(r"Serving (\S+) at (\S+)\.", line.decode())
+        assert found, log.read_text()
+        token = Issuer(folder / "data").issue(Role.ADMIN, "test", found[1], time.time_ns())
+        async with Client(found[2], token) as client:
+            yield Served(process, client)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
