@@ -114,6 +114,15 @@ def test_an_odd_lot_is_no_trade_through(files, backtest):
     assert table(backtest())["Trade-throughs"] == ["0"]
 
 
+def test_an_auction_order_is_rejected_and_is_no_trade_through(files, backtest):
+    files(BOOK)
+    Path("orders.csv").write_text(
+        "order_id,symbol,side,quantity,limit_price,time_in_force\nA1,ABC,buy,100,10.05,on_close\n"
+    )
+    scores = table(backtest())
+    assert (scores["killed: rejected"], scores["Trade-throughs"]) == (["1"], ["0"])
+
+
 def test_strategies_are_compared_side_by_side_with_the_configured_charges(files, backtest, starter):
     files(BOOK, "00.500,A1,ABC,buy,700,10.05", "00.600,A2,ABC,sell,100,9.99")
     scores = table(backtest("--config", starter, "--strategy", "sweep", POST_ONLY))
@@ -175,6 +184,14 @@ def test_orders_from_outside_the_quotes_times_are_pointed_out(files, backtest):
     result = backtest()
     assert "orders.csv, line 3: the time is outside those of the quotes" in result.err
     assert table(result)["killed: stale quote"] == ["1"]
+
+
+@pytest.mark.parametrize("day", ["1970-01-01", "2261-12-31"])
+def test_an_order_from_another_age_just_finds_no_quote(files, backtest, day):
+    files(BOOK, "00.000,A1,ABC,buy,100,10.05")
+    orders = Path("orders.csv")
+    orders.write_text(orders.read_text().replace("2024-03-01T14:30", f"{day}T00:01"))
+    assert table(backtest())["killed: stale quote"] == ["1"]
 
 
 @pytest.mark.parametrize(

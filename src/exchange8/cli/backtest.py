@@ -19,6 +19,8 @@ from exchange8.router.core.views import route_view
 from exchange8.sandbox.backtest import Backtest
 from exchange8.sandbox.backtest_report import LEFT_OUT, Score, Scorer
 
+_COLUMNS = 4  # the strategies that fit side by side in a terminal
+
 
 def backtest(
     quotes: Annotated[Path, typer.Option(metavar="FILE", help="Recorded quotes, as CSV.")],
@@ -72,8 +74,11 @@ def backtest(
             counted(venues, "venue"),
         )
         say("{} over {} from {}.\n".format(*sizes))
-        print_table(("Strategy", *(f">{name}" for name in scores)), _rows(scores))
-        say(f"\n{LEFT_OUT}")
+        for first in range(0, len(scores), _COLUMNS):
+            some = dict(list(scores.items())[first : first + _COLUMNS])
+            print_table(("Strategy", *(f">{name}" for name in some)), _rows(some))
+            say()
+        say(LEFT_OUT)
     if found := [text for score in scores.values() for text in score.trade_throughs]:
         complain("\n".join(f"trade-through: {text}" for text in found[:20]))
         raise typer.Exit(1)

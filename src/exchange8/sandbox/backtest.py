@@ -30,7 +30,6 @@ from exchange8.sandbox.virtual_venue import VirtualVenue
 
 _ACTOR = "backtest"
 _SETTLING_NS = 60 * SECOND  # after the last quote or order; then whatever rests is cancelled
-_RARE_HEARTBEAT_S = 86_400
 # Buys and sells go to separate copies of each venue, as these two brokers. Recorded orders were
 # never in one book together, and must not fill each other with shares that nobody displayed.
 _BUYS, _SELLS = "buys", "sells"
@@ -91,7 +90,7 @@ class Backtest:
     ) -> list[Route]:
         """With no strategy, each order has its own, or else the configuration's default."""
         reference, routing = self.reference, self.reference.config.routing
-        world = World(min(self.quotes[0].time_ns, self._orders[0][0]) - SECOND)
+        world = World(max(0, min(self.quotes[0].time_ns, self._orders[0][0]) - SECOND))
         board = QuoteBoard(reference.instruments, routing.quote_max_age_ms * MILLISECOND)
         router: Host[Input] = Host(world, SCHEMA, partial(router_core, reference, board))
         board.on_change = router.wake
@@ -151,7 +150,7 @@ def _on_virtual_venues(config: Config) -> Config:
             begin_string=begin_string,
             sender_comp_id=broker,
             target_comp_id=mic,
-            heartbeat_int=_RARE_HEARTBEAT_S,
+            heartbeat_int=0,  # none, so that a quiet night or a mistyped year costs nothing
             tls=False,
         )
         for mic, begin_string in versions.items()

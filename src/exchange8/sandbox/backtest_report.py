@@ -87,7 +87,10 @@ class Scorer:
     def _trade_throughs(self, routes: Sequence[Route]) -> Iterator[str]:
         """Lit legs priced worse than a protected board lot that nobody had yet sent for."""
         lit = [
-            (route, leg) for route in routes for leg in route.legs if leg.phase is not Phase.RADAR
+            (route, leg)
+            for route in routes
+            for leg in route.legs
+            if leg.phase is not Phase.RADAR and not leg.time_in_force.is_auction
         ]
         sent: dict[tuple[str, str, int], list[Leg]] = defaultdict(list)
         for route, leg in sorted(lit, key=lambda pair: pair[1].sent_ns):
