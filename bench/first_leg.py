@@ -67,7 +67,8 @@ class Http:
 
     def request(self, path, body):
         text = json.dumps(body)
-        return f"POST {path} HTTP/1.1\r\n{self.headers}Content-Length: {len(text)}\r\n\r\n{text}".encode()
+        headers = f"{self.headers}Content-Length: {len(text)}\r\n"
+        return f"POST {path} HTTP/1.1\r\n{headers}\r\n{text}".encode()
 
     def expect_success(self):
         reply = self.socket.recv(65536)

@@ -8,7 +8,8 @@ def percentile(samples_ns, percent):
 
 def report(label, samples_ns, target=None):
     """`target` is a percentile and the most microseconds that it may be."""
-    line = f"  {label:<46} p50 {percentile(samples_ns, 50):7.1f} µs   p99 {percentile(samples_ns, 99):7.1f} µs"
+    median, tail = percentile(samples_ns, 50), percentile(samples_ns, 99)
+    line = f"  {label:<46} p50 {median:7.1f} µs   p99 {tail:7.1f} µs"
     if target:
         percent, most_us = target
         verdict = "met" if percentile(samples_ns, percent) <= most_us else "MISSED"

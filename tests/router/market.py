@@ -228,7 +228,7 @@ class Order:
 
 class Market:
     def __init__(self, config, down=(), now_ns=MONDAY_AT_TEN):
-        self.world = World(now_ns)
+        self.world = World(now_ns - SECOND)
         self.reference = Reference(config, 1)
         self.board = QuoteBoard(
             self.reference.instruments, config.routing.quote_max_age_ms * MILLISECOND
@@ -241,6 +241,7 @@ class Market:
         for name, venue in self.venues.items():
             if name not in down:
                 venue.connect()
+        self.advance(seconds=1)  # past the grace that sessions get after a start
 
     def __getitem__(self, name):
         return self.venues[name]

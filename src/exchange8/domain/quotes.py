@@ -98,8 +98,12 @@ class QuoteBoard:
         if best is None:
             return direct
         for top in direct.values():
-            same = top.venue == best.venue or (not best.venue and top.price == best.price)
-            if same and now_ns <= top.fresh_until(self.max_age_ns):
+            if not best.venue:
+                covers = top.price == best.price
+            else:  # where they disagree about one venue, the later wins
+                agree = top.price == best.price or top.received_ns >= best.received_ns
+                covers = top.venue == best.venue and agree
+            if covers and now_ns <= top.fresh_until(self.max_age_ns):
                 return direct
         return {**direct, best.venue: best}
 

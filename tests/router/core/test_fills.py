@@ -195,3 +195,40 @@ def test_a_price_is_1_233_exactly_and_a_nul_in_the_venues_text_does_no_harm(mark
     market["XTSE"].cancelled("A-1", "58=\x00\xe4\xb8\xad")
     assert trades(order) == ["100 @ 1.233 excess 0"]
     assert order.view.legs[0].outcome == "venue_cancelled: \ufffd\u4e2d"
+
+
+@pytest.mark.parametrize("busted", [200, 500])
+def test_shares_that_a_bust_puts_back_in_the_venues_book_are_cancelled(market, busted):
+    order, venue = market.resting(), market["XTSE"]
+    venue.fill("A-1", busted, extra="17=X")
+    venue.send("8", "11=A-1 17=Y 19=X 150=H 39=0 14=0 151=500")
+    if busted < 500:
+        venue.send("8", "11=A-1 17=Z 150=F 39=1 32=300 31=10.00 14=300 151=200")
+    assert (order.view.filled, venue.news()) == (str(500 - busted), ["F A-1C1"])
+    assert market.breaks == ["revived_leg"]
+
+
+def test_fills_out_of_order_are_no_break_once_all_have_come(market):
+    order = market.resting()
+    market["XTSE"].send("8", "11=A-1 17=Y 150=F 39=2 32=300 31=10.00 14=500 151=0")
+    market["XTSE"].send("8", "11=A-1 17=X 150=F 39=1 32=200 31=10.00 14=200 151=300")
+    assert (order.outcome, market["XTSE"].news(), market.breaks) == ("filled 500", [], [])
+
+
+def test_holding_more_fills_than_the_venue_says_it_made_is_a_break(market):
+    order = market.resting()
+    for exec_id in "XY":
+        market["XTSE"].send("8", f"11=A-1 17={exec_id} 150=F 39=1 32=200 31=10.00 14=200")
+    order.cancel()
+    market["XTSE"].cancelled("A-1C1", "14=200")
+    assert market.breaks == ["surplus_fill"]
+
+
+def test_a_higher_cum_qty_on_a_closed_leg_calls_back_the_shares_routed_again(market):
+    order = market.resting()
+    market["XTSE"].cancelled("A-1")
+    market["XTSE"].status("A-1", 4, "14=200")
+    market["CHIC"].cancelled("A-2C1")
+    market["XTSE"].fill("A-1", 200)
+    assert (order.legs[2], order.view.filled) == ("CHIC 300 @ 10.00 pending", "200")
+    assert market.breaks == []

@@ -92,3 +92,8 @@ def test_the_breaker_latches_after_rejects_in_a_row_and_holds_until_it_is_reset(
     market.ask(Lift(ControlKind.BREAKER, "US:XTSE", "operator"))
     assert post() == "XTSE"
     assert market.alerts == ["breaker:set", "breaker:lift"]
+
+
+def test_the_collar_does_not_take_a_pegs_cap_for_its_price(market):
+    market.quote("XTSE", bid="9.99", ask="10.00")
+    assert market.route("buy 100 ABC @ 11.50", "all").legs == ["MATN 100 @ 11.50 pending"]

@@ -66,6 +66,8 @@ def test_a_venue_that_never_honours_a_cancel_is_not_asked_for_ever(market):
         market.advance(seconds=1)
     assert len(market["XTSE"].news()) == 3
     assert (order.outcome, market.breaks) == ("cancelling cancelled 0", ["unknown_leg"])
+    order.cancel()
+    assert market["XTSE"].news("35") == ["F"]
 
 
 def test_a_terminal_report_frees_the_remainder_only_with_cum_qty(market, sprayed):
@@ -146,13 +148,56 @@ def test_unknown_order_does_not_free_a_leg_whose_reports_may_have_been_gap_fille
     market["XTSE"].fill("A-1", 500)
     market["XTSE"].connect()
     market["XTSE"].unknown_order("A-1")
+    market["XTSE"].reject("A-1", "14=0 103=99")
     assert sprayed.legs == ["XTSE 500 @ 10.00 unknown"]
 
 
-def test_a_leg_that_comes_back_from_the_dead_is_a_break(market, sprayed):
-    market["XTSE"].reject("A-1")
-    market["XTSE"].ack("A-1")
+@pytest.mark.parametrize(("ended", "revived"), [((8, 8), (0, 0)), ((4, 4), ("D", 0))])
+def test_a_closed_leg_that_the_venue_reopens_is_cancelled_there(market, sprayed, ended, revived):
+    market["XTSE"].report("A-1", *ended)
+    market["XTSE"].report("A-1", *revived)
     assert (sprayed.legs[0], market.breaks) == ("XTSE 500 @ 10.00 killed", ["revived_leg"])
+    assert market["XTSE"].news() == ["F A-1C1"]
+    market["XTSE"].cancelled("A-1C1")
+    assert market.breaks == []
+
+
+def test_an_acknowledgement_that_trails_the_legs_end_reopens_nothing(market, sprayed):
+    market["XTSE"].cancelled("A-1")
+    market["XTSE"].ack("A-1")
+    assert (market["XTSE"].news(), market.breaks) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("8", "11=A-1 17=X 150=F 39=2 32=500 31=9.9999999999"),
+        ("8", "11=A-1 150=8 39=8 103=6"),
+        ("9", "11=A-1 39=2 102=0"),
+        ("8", "11=A-1 150=I 39=2 14=0"),
+    ],
+)
+def test_unknown_order_does_not_free_a_leg_that_the_venue_has_shown_it_had(
+    market, sprayed, kind, text
+):
+    market["XTSE"].send(kind, text)
+    market["XTSE"].unknown_order("A-1")
+    assert sprayed.legs == ["XTSE 500 @ 10.00 unknown"]
+
+
+def test_a_reject_that_was_lost_with_the_link_frees_the_leg_when_it_is_resent(market, sprayed):
+    market["XTSE"].disconnect()
+    market["XTSE"].reject("A-1")
+    market["XTSE"].connect()
+    assert sprayed.legs[0] == "XTSE 500 @ 10.00 killed"
+
+
+def test_an_order_placed_just_after_a_restart_waits_for_its_venues_to_log_on(market):
+    market.restart(reconnect=False)
+    order = market.route("buy 500 ABC @ 10.00", "rest")
+    market["CHIC"].connect()
+    market["XTSE"].connect()
+    assert order.legs == ["XTSE 500 @ 10.00 pending"]
 
 
 def test_a_disconnect_makes_a_resting_leg_unknown_until_it_is_confirmed(market):

@@ -181,6 +181,7 @@ def test_a_halt_lasts_until_each_source_resumes_or_an_operator_lifts_it(market):
     assert market.route("buy 500 ABC @ 10.00 ioc").outcome == "killed halted 0"
     order = market.route("buy 500 ABC @ 10.00", "rest")
     market.ask(Lift(ControlKind.HALT, "ABC", "operator"))
+    market.quote("XTSE", ask="10.05")
     assert order.legs == ["XTSE 500 @ 10.00 pending"]
 
 
@@ -220,3 +221,25 @@ def test_an_order_whose_own_timers_fail_does_not_spin(open_market, monkeypatch):
     monkeypatch.setattr("exchange8.router.core.legs.Legs.attend", lambda *_: 1 / 0)
     market.advance(seconds=20)
     assert order.route.order.faults == 3
+
+
+@pytest.mark.parametrize("strategy", ["walk", "rest"])
+def test_after_a_halt_even_the_phases_that_need_no_quote_wait_for_one(market, strategy):
+    market.quote("XTSE", ask="10.00")
+    market.ask(SetHalt("ABC", True, "feed"))
+    first = market.route("buy 500 ABC @ 10.50", strategy)
+    market.ask(SetHalt("ABC", False, "feed"))
+    market.advance(seconds=3)
+    assert (first.outcome, first.legs) == ("killed stale_quote 0", [])
+    assert len(market.route("buy 500 ABC @ 10.50", strategy).legs) == 1
+
+
+def test_a_good_till_cancelled_order_outlasts_a_quiet_open_and_an_early_close(open_market):
+    market = open_market(**CALENDAR)
+    order = market.route("buy 500 ABC @ 10.00 gtc")
+    market.advance(seconds=HOUR)
+    market.quote("OMGA", ask="10.05")
+    market["XTSE"].ack("A-1")
+    market.advance(seconds=5 * HOUR - 1)
+    market["XTSE"].cancelled("A-1")
+    assert (order.outcome, order.legs) == ("working 0", ["XTSE 500 @ 10.00 killed"])

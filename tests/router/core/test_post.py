@@ -124,3 +124,13 @@ def test_an_auction_order_goes_to_its_auction_at_its_limit(market, lasts, mic, t
     market.quote("CHIC", ask="10.00")
     market.route(f"buy 500 ABC @ 10.05 {lasts}", destination=None if mic == "XTSE" else mic)
     assert market[mic].news("44 40 59") == [f"10.05 {tags}"]
+
+
+def test_lots_that_no_venue_will_take_raise_an_alert_while_the_odd_lot_rests(open_market):
+    options = [{"type": "post", "code": "01", "tokens": ["CHIC"]}]
+    market = open_market(options=options, strategies={})
+    market.route("buy 550 ABC @ 10.00", "000000001")
+    market["XTSE"].ack("A-2")
+    market["CHIC"].reject("A-1")
+    market["XTSE"].fill("A-2", 10)
+    assert market.alerts == ["no_venue"]

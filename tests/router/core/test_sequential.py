@@ -78,3 +78,9 @@ def test_after_spray_it_reaches_the_rest_of_an_iceberg(market):
         ("spray", "100"),
         ("sequential", "900"),
     ]
+
+
+def test_an_unprotected_quote_does_not_make_a_blind_walk_safe(market):
+    market.quote("MATN", ask="10.00")
+    order = market.route("buy 500 ABC @ 10.00 ioc", "walk")
+    assert refuse_all(market, order) == ["OMGA 10.00", "XTSE 10.00"]

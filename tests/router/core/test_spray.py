@@ -18,12 +18,12 @@ def test_the_cheapest_venues_at_the_best_price_cover_the_order(market):
     assert market["OMGA"].news("35 11 55 54 38 40 44 59") == ["D A-1 ABC 1 300 2 10.00 3"]
 
 
-@pytest.mark.parametrize(("side", "code"), [("sell", "2"), ("sell_short", "5")])
+@pytest.mark.parametrize(("side", "code"), [("sell", "2"), ("sell_short", "5 N")])
 def test_a_sale_goes_to_the_highest_bid(market, side, code):
     market.quote("OMGA", bid="9.98")
     market.quote("CHIC", bid="9.99")
     assert market.route(f"{side} 500 ABC @ 9.90").legs == ["CHIC 500 @ 9.99 pending"]
-    assert market["CHIC"].news("54") == [code]
+    assert market["CHIC"].news("54 114") == [code]
 
 
 def test_a_fixed_sequence_ignores_charges(market):
@@ -199,3 +199,11 @@ def test_a_cbbo_that_names_no_venue_is_looked_for_at_each_in_turn(market):
 def test_a_phase_with_no_session_up_is_skipped(open_market):
     market = open_market(down=["XTSE"])
     assert market.route("buy 500 ABC @ 10.00", "001000301").legs == ["CHIC 500 @ 10.00 pending"]
+
+
+def test_a_cbbo_that_is_newer_than_a_venues_own_quote_is_not_traded_through(market):
+    market.quote("XTSE", ask="10.05")
+    market.quote("OMGA", ask="10.03")
+    market.advance(seconds=1)
+    cbbo(market, "10.00", 500, "XTSE")
+    assert market.route("buy 500 ABC @ 10.05").legs == ["XTSE 500 @ 10.00 pending"]

@@ -3,7 +3,7 @@
 from exchange8.domain.errors import InputError
 from exchange8.domain.orders import Side, TimeInForce
 from exchange8.domain.routes import ControlKind, LegState, Phase
-from exchange8.domain.units import Quantity
+from exchange8.domain.units import SECOND, Quantity, plain
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
 from exchange8.fix.message import Message, readable
@@ -15,16 +15,17 @@ from exchange8.router.core.reports import (
     Report,
     Standing,
     kind_of,
-    order_quantity,
+    quantity_in,
     read_report,
 )
 from exchange8.router.core.route import Route
-from exchange8.router.core.rows import Continuity, Ending, Leg, ReportedCharge
+from exchange8.router.core.rows import NEVER_REACHED, Continuity, Ending, Leg, ReportedCharge
 from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import BreakKind, Turn
 
 _UNKNOWN_ORDER, _DUPLICATE_ORDER = "5", "6"  # OrdRejReason
-_CANCEL_OF_UNKNOWN_ORDER = "1"  # CxlRejReason
+_TOO_LATE, _CANCEL_OF_UNKNOWN_ORDER = "0", "1"  # CxlRejReason
+_CLOSING_NS = 5 * SECOND  # a venue's clock may reach the close this much before ours
 _TO_A_REPLACE = "2"  # CxlRejResponseTo
 _BUYS = ("1", "3")  # Side; venues may report a short sale as any kind of sale
 
@@ -51,6 +52,8 @@ class Answers:
             report = read_report(message, str(connection.liquidity_tag))
         except InputError as error:
             turn.open_break(BreakKind.UNREADABLE_REPORT, turn.cause, str(error), route.id)
+            self._legs.acknowledge(leg, turn)  # whatever it says, the venue has had the leg
+            self._legs.reconcile(route, leg, quantity_in(message, tags.CUM_QTY), turn)
             self._legs.doubt(leg, "a report about it could not be read", turn)
             return
         if report.kind in TRADES:
@@ -63,7 +66,7 @@ class Answers:
     def on_trade(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:
         if fills.is_repeat(route, leg, report, turn):
             return
-        self._legs.acknowledge(leg)
+        self._legs.acknowledge(leg, turn)
         reclaimable = route.reclaimable
         if report.kind is Kind.FILL:
             fills.book_fill(route, leg, report, turn)
@@ -72,24 +75,28 @@ class Answers:
                     leg.mic, route.order.symbol, report.liquidity, report.charge
                 )
                 self._market.charges.learn(charge, turn)
-        else:
+            self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        else:  # venues differ on whether this report's CumQty counts the change yet
             fills.amend(route, leg, report, actor, turn)
-            report.standing = report.cum_quantity = None  # venues differ on whether these follow it
-        self._legs.reconcile(route, leg, report.cum_quantity, turn)
+            self._legs.reconcile(route, leg, None, turn)
         if leg.traded >= leg.quantity:
             self._legs.end(route, leg, Ending.NONE, "", turn)
-        elif report.standing not in (None, Standing.OPEN):
+        elif report.kind is Kind.FILL and report.standing not in (None, Standing.OPEN):
             self._on_terminal(route, leg, report, "", turn)
         elif leg.state is LegState.PENDING:
             self._legs.alive(route, leg, turn)
-        if route.reclaimable > reclaimable:  # its shares had been routed again; call them back
-            for newer in route.legs[leg.leg_seq :]:
-                self._legs.withdraw(route, newer, turn)
+        if route.reclaimable > reclaimable:
+            self._legs.recall_newer(route, leg, turn)
+        if not leg.live and report.standing is Standing.OPEN and report.leaves:
+            # A fill that is merely late says "open" too, and so does one that was overtaken.
+            latest = (report.cum_quantity or 0) + leg.busted >= leg.reported
+            if report.kind is not Kind.FILL or (leg.state is LegState.FILLED and latest):
+                self._legs.put_down(route, leg, turn)
 
     def _on_update(
         self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
     ) -> None:
-        self._legs.acknowledge(leg)
+        self._legs.acknowledge(leg, turn)
         if venue_id := message.fields.get(tags.ORDER_ID):
             leg.venue_order_id = venue_id.encode("latin-1")
         self._legs.reconcile(route, leg, report.cum_quantity, turn)
@@ -102,14 +109,11 @@ class Answers:
                 self._on_amended(route, leg, message, turn)
             if leg.live:
                 self._legs.alive(route, leg, turn)
-        elif leg.ending in (Ending.NEVER_ARRIVED, Ending.REJECTED):
-            detail = (
-                f"{leg.mic} says that it is open, after denying that it had it; cancel it there"
-            )
-            turn.open_leg_break(leg, BreakKind.REVIVED_LEG, detail)
+        elif report.kind in (Kind.STATUS, Kind.RESTATED) or leg.ending in NEVER_REACHED:
+            self._legs.put_down(route, leg, turn)  # any other is an acknowledgement, come late
 
     def _on_amended(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
-        if leg.amend_to is None or order_quantity(message) not in (None, leg.amend_to):
+        if leg.amend_to is None or quantity_in(message, tags.ORDER_QTY) not in (None, leg.amend_to):
             return
         leg.current_id = next(
             name for name in reversed(leg.cl_ord_ids) if "R" in name[len(leg.id) :]
@@ -119,30 +123,38 @@ class Answers:
             self._legs.end(route, leg, Ending.NONE, "", turn)
 
     def _on_terminal(self, route: Route, leg: Leg, report: Report, text: str, turn: Turn) -> None:
-        if report.cum_quantity is None:
+        cum_quantity = report.cum_quantity
+        if not leg.live:
+            turn.close_leg_break(leg, BreakKind.REVIVED_LEG, "the venue has closed it")
+        elif cum_quantity is None:
             self._legs.doubt(leg, "the venue ended it without saying how much had traded", turn)
-        elif leg.withdrawing or (report.standing is Standing.FILLED and leg.amend_to):
-            self._legs.end(route, leg, Ending.CANCELLED, text, turn)
-        elif leg.time_in_force is TimeInForce.IOC or leg.phase is Phase.RADAR:
-            self._legs.end(route, leg, Ending.UNFILLED, text, turn)
-        elif report.standing is Standing.EXPIRED:
-            self._legs.end(route, leg, Ending.EXPIRED, text, turn)
+        elif report.standing is Standing.FILLED and leg.reported < (leg.amend_to or leg.quantity):
+            self._legs.doubt(leg, "the venue calls it filled, for less than its quantity", turn)
         else:
-            self._legs.end(route, leg, Ending.VENUE_CANCELLED, text, turn)
+            if cum_quantity < leg.filled:
+                detail = f"the venue says {plain(cum_quantity)} traded; we hold {plain(leg.filled)}"
+                turn.open_leg_break(leg, BreakKind.SURPLUS_FILL, detail)
+            self._legs.end(route, leg, _ending(route, leg, report, turn.now_ns), text, turn)
 
     def _on_rejected_report(
         self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
     ) -> None:
         reason = message.fields.get(tags.ORD_REJ_REASON)
         self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        if reason == _DUPLICATE_ORDER or report.standing not in (None, Standing.REJECTED):
+            self._legs.acknowledge(leg, turn)  # so the venue has had it
+        # Some venues answer a question with a plain reject. After a gap we cannot tell which this
+        # is, unless it is a resend, and so older than our question.
+        whole = leg.continuity is Continuity.WHOLE or message.flag(tags.POSS_DUP_FLAG)
+        may_be_an_answer = leg.state is LegState.UNKNOWN and (leg.acknowledged or not whole)
         if report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
         elif reason == _DUPLICATE_ORDER or message.fields.get(tags.CL_ORD_ID) != leg.id:
             self._legs.doubt(leg, f"a repeat or a request was rejected: {message.text}", turn)
         elif report.standing not in (None, Standing.REJECTED):
             self._legs.doubt(leg, f"a reject says that the order stands: {message.text}", turn)
-        elif leg.state is LegState.UNKNOWN and leg.acknowledged and leg.asks:
-            self._on_unknown_order(route, leg, turn)  # how some venues answer a status request
+        elif may_be_an_answer:
+            self._on_unknown_order(route, leg, turn)
         else:
             self._on_reject(route, leg, message, turn)
 
@@ -159,6 +171,9 @@ class Answers:
 
     def _on_cancel_reject(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
         fields = message.fields
+        if fields.get(tags.CXL_REJ_REASON) == _TOO_LATE:
+            self._legs.acknowledge(leg, turn)  # so the venue has had it
+            turn.close_leg_break(leg, BreakKind.REVIVED_LEG, "the venue has closed it")
         if fields.get(tags.CXL_REJ_REASON) == _CANCEL_OF_UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
         elif fields.get(tags.CXL_REJ_RESPONSE_TO) == _TO_A_REPLACE and leg.amend_to is not None:
@@ -178,6 +193,16 @@ class Answers:
             self._legs.end(route, leg, Ending.NEVER_ARRIVED, "", turn)
         else:
             self._legs.doubt(leg, "the venue does not know it, but may have had it", turn)
+
+
+def _ending(route: Route, leg: Leg, report: Report, now_ns: int) -> Ending:
+    if leg.withdrawing or report.standing is Standing.FILLED:
+        return Ending.CANCELLED
+    if leg.time_in_force is TimeInForce.IOC or leg.phase is Phase.RADAR:
+        return Ending.UNFILLED
+    closing = route.order.expires_ns is not None and now_ns >= route.order.expires_ns - _CLOSING_NS
+    expired = closing or report.standing is Standing.EXPIRED
+    return Ending.EXPIRED if expired else Ending.VENUE_CANCELLED
 
 
 def _rejects_the_order_itself(leg: Leg, message: Message) -> bool:

@@ -8,10 +8,9 @@ from msgspec import Struct
 
 from exchange8.domain.quotes import UNNAMED, Top
 from exchange8.domain.routes import Phase
-from exchange8.router.core.rows import Ending, Leg, Order
+from exchange8.router.core.rows import NEVER_REACHED, Leg, Order
 
 _TAKING = (Phase.SPRAY, Phase.SEQUENTIAL)
-_NEVER_REACHED = (Ending.REJECTED, Ending.NEVER_ARRIVED)
 
 
 class Claim(Struct, eq=False):
@@ -46,7 +45,7 @@ class Claims:
     def leg_ended(self, leg: Leg, lapses_ns: int) -> None:
         if claim := self._by_leg.pop(leg.id, None):
             claim.lapses_ns = lapses_ns
-            if leg.ending in _NEVER_REACHED:
+            if leg.ending in NEVER_REACHED:
                 claim.quantity = 0
             elif claim.top.venue == UNNAMED:
                 claim.quantity = leg.traded  # what was not at that venue is at some other

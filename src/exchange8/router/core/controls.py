@@ -12,12 +12,16 @@ class Controls:
         self._active: dict[ControlKind, dict[str, dict[str, Control]]] = {
             k: {} for k in ControlKind
         }
+        self.resumed_ns: dict[str, int] = {}  # by symbol, when its last halt ended
         self.halted = self._active[ControlKind.HALT].keys()
         self.latched = self._active[ControlKind.BREAKER].keys()
 
     def remember(self, control: Control) -> None:
         if control.active:
             self._active[control.kind].setdefault(control.scope, {})[control.source] = control
+        elif control.kind is ControlKind.HALT:
+            before_ns = self.resumed_ns.get(control.scope, 0)
+            self.resumed_ns[control.scope] = max(before_ns, control.changed_ns)
 
     def set(self, kind: ControlKind, scope: str, source: str, reason: str, turn: Turn) -> None:
         if source not in self._active[kind].get(scope, ()):
@@ -33,6 +37,7 @@ class Controls:
         lifted = [sources.pop(name) for name in list(sources) if source in (None, name)]
         for control in lifted:
             control.active, control.changed_ns = False, turn.now_ns
+            self.remember(control)
             self._record(control, actor, turn)
         if not sources:
             self._active[kind].pop(scope, None)

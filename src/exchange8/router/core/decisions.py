@@ -77,6 +77,7 @@ class Situation(Struct, gc=False):
     venues: list[Seen]  # the option's, in its order, and then any others that quote
     by_charge: bool
     last_price: Price  # the latest that we know of, however old
+    unquoted_since_halt: bool = False
     near: Price | None = None  # RADAR: the best fresh quote on the order's own side
     rests: bool = False  # RADAR: pegs wait a while, rather than being IOC
     sequential_follows: bool = False  # SPRAY

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from exchange8.domain import config
 from exchange8.domain.orders import Side
+from exchange8.domain.routes import Phase
 from exchange8.domain.units import ONE, Price, dollars, plain, to_units
 from exchange8.router.core.controls import Controls
 from exchange8.router.core.decisions import PlannedLeg
@@ -47,7 +48,8 @@ class Guard:
                 )
             if new.price <= 0 or direction * (new.price - order.limit_price) > 0:
                 return Denial("limit", f"{dollars(new.price)} is beyond the order's limit")
-            if direction * (new.price - reference) > collar:
+            # A peg trades at the midpoint. Its price is only a cap.
+            if order.phase is not Phase.RADAR and direction * (new.price - reference) > collar:
                 return Denial(
                     "collar",
                     f"{dollars(new.price)} is more than {self._limits.collar_percent}% through "

@@ -70,6 +70,18 @@ class Legs:
             leg.withdrawing, leg.asks = True, 0
             self._ask(route, leg, turn)
 
+    def recall_newer(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """This closed leg traded more than we knew, and those shares have been routed again."""
+        for newer in route.legs[leg.leg_seq :]:
+            self.withdraw(route, newer, turn)
+
+    def put_down(self, route: Route, leg: Leg, turn: Turn) -> None:
+        """The venue has a leg open that we have closed. It stays closed, and is cancelled there."""
+        if BreakKind.REVIVED_LEG not in leg.open_breaks:
+            detail = f"{leg.mic} says that it is still open, and has been asked to cancel it"
+            turn.open_leg_break(leg, BreakKind.REVIVED_LEG, detail)
+            self._cancel(route, leg, turn)
+
     def amend(self, route: Route, leg: Leg, quantity: Quantity, token: Token, turn: Turn) -> None:
         leg.amend_to = quantity
         self._new_request_id(leg, "R")
@@ -104,11 +116,12 @@ class Legs:
         leg.asks = 0
         self._ask(route, leg, turn)
 
-    def acknowledge(self, leg: Leg) -> None:
+    def acknowledge(self, leg: Leg, turn: Turn) -> None:
         if not leg.acknowledged:
             leg.acknowledged = True
             self.unacknowledged[leg.session].discard(leg.id)
             self.guard.count_accepted(leg.session)
+            turn.save(leg)
 
     def alive(self, route: Route, leg: Leg, turn: Turn) -> None:
         """The venue says that the leg is open."""
@@ -145,11 +158,8 @@ class Legs:
         """Compare the venue's CumQty with the fills that we hold."""
         if cum_quantity is not None and cum_quantity + leg.busted > leg.reported:
             leg.reported = Quantity(cum_quantity + leg.busted)
-            if not leg.live:  # too late to hold back all of it, perhaps, but not what is unrouted
-                short = min(leg.reported, leg.quantity) - max(leg.traded, leg.kept)
-                leg.kept = Quantity(
-                    leg.traded + leg.outstanding + max(0, min(short, route.unrouted))
-                )
+            if leg.shortfall > route.unrouted:
+                self.recall_newer(route, leg, turn)
             turn.save(leg)
         if leg.reported > leg.traded:
             detail = f"the venue says {plain(leg.reported)} traded, and we hold {plain(leg.traded)}"
@@ -170,12 +180,15 @@ class Legs:
             self.doubt(leg, "its session is down", turn)
         elif by_cancel or not connection.status_requests or (leg.withdrawing and leg.asks % 2 == 0):
             leg.state, leg.withdrawing = after(leg.state, Event.CANCEL_SENT), True
-            self._new_request_id(leg, "C")
-            self._say(leg, types.CANCEL, messages.cancel(route, leg, turn.now_ns), turn)
+            self._cancel(route, leg, turn)
         else:
             self._say(leg, types.STATUS_REQUEST, messages.status_request(route, leg), turn)
         leg.asks += 1
         self._await_answer(leg, turn)
+
+    def _cancel(self, route: Route, leg: Leg, turn: Turn) -> None:
+        self._new_request_id(leg, "C")
+        self._say(leg, types.CANCEL, messages.cancel(route, leg, turn.now_ns), turn)
 
     def _new_request_id(self, leg: Leg, letter: str) -> None:
         leg.cl_ord_ids += (f"{leg.id}{letter}{len(leg.cl_ord_ids)}",)

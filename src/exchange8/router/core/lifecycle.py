@@ -29,6 +29,12 @@ class Lifecycle:
             self._legs.attend(route, leg, turn)
         if not order.live:
             return
+        for leg in route.legs:
+            if leg.shortfall:
+                leg.kept = Quantity(
+                    leg.traded + leg.outstanding + min(leg.shortfall, route.unrouted)
+                )
+                turn.save(leg)
         if route.reclaimable:
             fills.reclaim(route, turn)
         if order.state is RouteState.REPLACING:
@@ -62,6 +68,13 @@ class Lifecycle:
             order.new_quantity = order.new_limit_price = order.expires_ns = None
             turn.save(order)
         self._withdraw_all(route, turn)
+        self.insist(route, turn)
+
+    def insist(self, route: Route, turn: Turn) -> None:
+        """Ask again about the legs that we had given up on."""
+        for leg in route.live_legs():
+            if leg.deadline_ns is None:
+                self._legs.ask_afresh(route, leg, turn)
 
     def finish(self, route: Route, state: RouteState, turn: Turn) -> None:
         order = route.order
@@ -86,7 +99,7 @@ class Lifecycle:
             elif order.paused_since_ns is not None:  # a halt is no fault of the quotes
                 order.paused_since_ns = None
                 turn.save(order)
-        elif now_ns < route.held_until_ns and not self._all_sessions_up():
+        elif now_ns < route.held_until_ns and not self._all_sessions_up(route):
             route.retry_ns = route.held_until_ns
         elif (stop := self.phases.work(route, turn)) == HAND_BACK:
             self.finish(route, RouteState.RETURNED, turn)
@@ -155,8 +168,14 @@ class Lifecycle:
         for leg in route.live_legs():
             self._legs.withdraw(route, leg, turn)
 
-    def _all_sessions_up(self) -> bool:
-        return all(session.takes_orders for session in self._market.sessions.values())
+    def _all_sessions_up(self, route: Route) -> bool:
+        market, mandate = self._market, route.mandate
+        connections = market.reference.connections_for(mandate.broker, route.order.symbol)
+        return all(
+            market.sessions[connections[token.mic].name].takes_orders
+            for token in mandate.tokens
+            if token.mic in connections
+        )
 
 
 def _day_is_over(route: Route, now_ns: int) -> bool:

@@ -79,6 +79,8 @@ def _terms(
     elif leg.time_in_force is TimeInForce.ON_CLOSE and connection.begin_string == "FIX.4.2":
         # 4.2 has no such time in force, and says it with the order type.
         fields |= {tags.ORD_TYPE: _LIMIT_ON_CLOSE, tags.TIME_IN_FORCE: "0"}
+    if route.order.side is Side.SELL_SHORT:
+        fields[tags.LOCATE_REQD] = "N"  # the order is already authorised, borrow and all
     if token.ex_destination:
         fields[tags.EX_DESTINATION] = token.ex_destination
     for tag, value in token.fix_block.items():

@@ -4,7 +4,7 @@ from exchange8.domain.orders import TimeInForce
 from exchange8.domain.quotes import UNNAMED
 from exchange8.domain.routes import LegState, Phase
 from exchange8.domain.strategies import VenueList
-from exchange8.domain.units import MILLISECOND, Price, dollars
+from exchange8.domain.units import MILLISECOND, Price, dollars, plain
 from exchange8.router.core import planner
 from exchange8.router.core.decisions import WAITS, Plan, Situation, Verdict
 from exchange8.router.core.guard import Denial
@@ -46,9 +46,8 @@ class Phases:
                 return self._send(route, option, seen, plan, turn)
             if plan.verdict in WAITS and self._wait(route, seen, plan, turn):
                 return None
-            if order.phase not in WAVES:
-                self._record_once(route, seen, plan, turn)
-                return None if route.outstanding else _why_it_ends(route, plan)
+            if order.phase not in WAVES and plan.verdict not in WAITS:
+                return self._out_of_venues(route, seen, plan, turn)
             self._record(route, seen, plan, turn, timed_out=plan.verdict in WAITS)
             if plan.verdict is Verdict.NO_FRESH_QUOTE:
                 return "stale_quote"
@@ -115,6 +114,16 @@ class Phases:
                 self._claim(route, leg, now_ns)
         return None
 
+    def _out_of_venues(self, route: Route, seen: Situation, plan: Plan, turn: Turn) -> str | None:
+        news = route.last_wait is not plan.verdict
+        self._record_once(route, seen, plan, turn)
+        if not route.outstanding:
+            return _why_it_ends(route, plan)
+        if news and plan.verdict is Verdict.NO_VENUE and seen.time_in_force is not TimeInForce.IOC:
+            detail = f"no venue will take {plain(seen.unrouted)} shares, while other legs are live"
+            turn.alert("no_venue", route.id, detail)
+        return None
+
     def _claim(self, route: Route, leg: Leg, now_ns: int) -> None:
         sign = route.order.side.sign
         tops = self._market.board.tops(route.order.symbol, sign, now_ns)
@@ -126,7 +135,11 @@ class Phases:
     def _wait(self, route: Route, seen: Situation, plan: Plan, turn: Turn) -> bool:
         """Arrange to look again, unless the order has waited long enough."""
         market, order, now_ns = self._market, route.order, turn.now_ns
-        until_ns = _paused_since(route, turn) + market.reference.pause_timeout_ns
+        lasting = order.time_in_force is TimeInForce.GTC and plan.verdict is Verdict.NO_FRESH_QUOTE
+        if lasting and order.expires_ns:  # a quiet open must not end an order meant to last weeks
+            until_ns = order.expires_ns
+        else:
+            until_ns = _paused_since(route, turn) + market.reference.pause_timeout_ns
         sooner_ns = []
         if plan.verdict is Verdict.AWAIT_REQUOTE:
             lapse_ns = market.claims.last_lapse_ns(order, now_ns)

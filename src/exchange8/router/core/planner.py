@@ -27,8 +27,12 @@ def plan(seen: Situation) -> Plan:
     ready = [venue for venue in seen.venues if venue.access is Access.READY]
     if seen.by_charge:
         ready.sort(key=by_charge_then_mic)
-    skipped = not ready and seen.phase is not Phase.POST
-    decided = Plan(Verdict.NO_VENUE) if skipped else _RULES[seen.phase](seen, ready)
+    if not ready and seen.phase is not Phase.POST:
+        decided = Plan(Verdict.NO_VENUE)
+    elif seen.unquoted_since_halt:
+        decided = Plan(Verdict.NO_FRESH_QUOTE)
+    else:
+        decided = _RULES[seen.phase](seen, ready)
     chosen = [leg.mic for leg in decided.legs]
     decided.passed_over = {
         venue.mic: _why_not(seen, decided, venue) if venue.access is Access.READY else venue.access
@@ -94,7 +98,7 @@ def _search_for_unnamed(seen: Situation, ready: list[Seen], price: Price) -> lis
 
 def sequential(seen: Situation, ready: list[Seen]) -> Plan:
     """Offer the whole remainder to one venue at a time, and then step toward the limit."""
-    sign, blind = seen.side.sign, not any(venue.fresh for venue in seen.venues)
+    sign, blind = seen.side.sign, is_blind(seen)
     ready = [venue for venue in ready if venue.enforces_protection or not blind]
     if not ready:
         return Plan(Verdict.NO_VENUE)
@@ -169,6 +173,10 @@ def by_charge_then_mic(venue: Seen) -> tuple[bool, int, str]:
     return venue.charge is None, venue.charge or 0, venue.mic
 
 
+def is_blind(seen: Situation) -> bool:
+    return not any(venue.fresh and venue.protected for venue in seen.venues)
+
+
 def whole_lots(seen: Situation) -> Quantity:
     return Quantity(seen.unrouted - seen.unrouted % seen.lot)
 
@@ -225,7 +233,7 @@ def _why_not(seen: Situation, decided: Plan, venue: Seen) -> Passed:
     if seen.phase is Phase.SPRAY:
         return _why_not_sprayed(seen, decided, venue)
     if seen.phase is Phase.SEQUENTIAL:
-        if not (venue.enforces_protection or any(other.fresh for other in seen.venues)):
+        if is_blind(seen) and not venue.enforces_protection:
             return Passed.UNPROTECTED_WALK
         if decided.verdict is not Verdict.STEP and (
             decided.price in venue.walked or tried(venue, decided.price) >= MOST_TRIES

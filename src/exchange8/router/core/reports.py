@@ -20,6 +20,7 @@ class Kind(Enum):
     STATUS = auto()  # the answer to a status request, and never a fill
     REJECT = auto()
     REPLACED = auto()
+    RESTATED = auto()
     UPDATE = auto()  # an acknowledgement, a cancel, an expiry and the like
 
 
@@ -46,6 +47,7 @@ _BY_EXEC_TYPE = {
     "I": Kind.STATUS,
     "5": Kind.REPLACED,
     "8": Kind.REJECT,
+    "D": Kind.RESTATED,
 }
 _STANDINGS = {
     **dict.fromkeys(("0", "1", "5", "6", "7", "9", "A", "D", "E"), Standing.OPEN),
@@ -75,6 +77,7 @@ class Report(Struct, gc=False):
     liquidity: Liquidity | None = None
     charge: Price | None = None
     transact_ns: int | None = None
+    leaves: Quantity | None = None
 
 
 def kind_of(message: Message) -> Kind:
@@ -86,14 +89,14 @@ def kind_of(message: Message) -> Kind:
 def read_report(message: Message, liquidity_tag: str) -> Report:
     """Raises InputError if a trade's terms cannot be read: guessing them would invent a fill."""
     fields = message.fields
-    cum = _units(message, tags.CUM_QTY)
     report = Report(
         kind_of(message),
         _STANDINGS.get(fields.get(tags.ORD_STATUS, "")),
-        None if cum is None or cum < 0 else Quantity(cum),
+        quantity_in(message, tags.CUM_QTY),
     )
     if report.kind not in TRADES:
         return report
+    report.leaves = quantity_in(message, tags.LEAVES_QTY)
     report.exec_id = _identifier(message, tags.EXEC_ID)
     if report.kind is not Kind.FILL:
         report.amends = _identifier(message, tags.EXEC_REF_ID)
@@ -106,8 +109,9 @@ def read_report(message: Message, liquidity_tag: str) -> Report:
     return report
 
 
-def order_quantity(message: Message) -> int | None:
-    return _units(message, tags.ORDER_QTY)
+def quantity_in(message: Message, tag: str) -> Quantity | None:
+    units = _units(message, tag)
+    return None if units is None or units < 0 else Quantity(units)
 
 
 def _units(message: Message, tag: str) -> int | None:

@@ -23,12 +23,13 @@ class Requests:
         self._market = market
         self._lifecycle = lifecycle
 
-    def place(self, command: Place, turn: Turn) -> Route:
+    def place(self, command: Place, held_until_ns: int, turn: Turn) -> Route:
         if command.not_after_ns is not None and turn.now_ns > command.not_after_ns:
             raise intake.invalid(
                 "not_after: that time had passed when the order reached the router"
             )
         route = intake.admit(command.terms, command.actor, self._market.reference, turn.now_ns)
+        route.held_until_ns = held_until_ns
         self._lifecycle.begin_attempt(route, turn.now_ns, turn)
         turn.save(route.receipt)
         turn.publish("order:accepted", route.id, order_view(route))
@@ -75,6 +76,7 @@ class Requests:
         elif order.live and order.state is not RouteState.CANCELLING:
             self._lifecycle.kill(route, command.reason, turn)
         else:
+            self._lifecycle.insist(route, turn)
             return
         _audit(command.actor, "route:cancel", route, None, command.reason, turn)
 

@@ -22,6 +22,7 @@ from exchange8.domain.routes import (
     ReportReturned,
     SetHalt,
 )
+from exchange8.domain.units import SECOND
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
 from exchange8.fix.events import (
@@ -65,6 +66,8 @@ _ID_TAGS = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID)
 _ABOUT_LEGS = (types.EXECUTION_REPORT, types.CANCEL_REJECT, types.REJECT, types.BUSINESS_REJECT)
 _HALTED = {"2": True, "3": False, "17": False}  # by SecurityTradingStatus
 _NEWS = "B"
+# A client retries the moment that we are back, and must not find its venues skipped as down.
+_LOGON_GRACE_NS = SECOND
 
 
 class Router:
@@ -81,6 +84,7 @@ class Router:
         self._touched: dict[str, Route] = {}  # since the last commit, and so perhaps finished
         self._orphans: list[Leg] = []
         self._applied_version = 0
+        self._took_over_ns = 0
 
     def restore(self, rows: Iterable[Row]) -> None:
         rows = list(rows)
@@ -174,7 +178,8 @@ class Router:
         if isinstance(command, Place):
             if route := self._routes.get(command.terms.order_id):
                 return self._requests.repeat(route, command.terms)
-            route = self._routes[command.terms.order_id] = self._requests.place(command, turn)
+            route = self._requests.place(command, self._took_over_ns + _LOGON_GRACE_NS, turn)
+            self._routes[route.id] = route
             self._touch(route)
             return route.receipt.answer
         if isinstance(command, Preview):
@@ -218,7 +223,7 @@ class Router:
         self._wake((route for route in self._routes.values() if route.unrouted), turn)
 
     def _on_takeover(self, turn: Turn) -> None:
-        reference = self._market.reference
+        reference, self._took_over_ns = self._market.reference, turn.now_ns
         if self._applied_version != reference.version:
             turn.out.rows += config_rows(reference.config, reference.version)
             change = Audit(

@@ -31,6 +31,14 @@ class Mandate(Struct, frozen=True):
     listing: Token
     destination: Token | None
 
+    @property
+    def tokens(self) -> list[Token]:
+        """Every way that the order may be sent."""
+        if self.strategy is None:
+            return [self.destination or self.listing]
+        options = filter(None, (self.strategy.dark, self.strategy.lit, self.strategy.post))
+        return [self.listing, *(token for option in options for token in option.tokens)]
+
 
 class Receipt(Struct):
     order_id: str
@@ -80,6 +88,9 @@ class Ending(StrEnum):
     REJECTED = "rejected"
     VENUE_CANCELLED = "venue_cancelled"
     EXPIRED = "expired"
+
+
+NEVER_REACHED = (Ending.REJECTED, Ending.NEVER_ARRIVED)
 
 
 class Continuity(StrEnum):
@@ -141,6 +152,13 @@ class Leg(Struct):
     def outstanding(self) -> int:
         """The parent's shares that this leg may yet turn out to have traded."""
         return max(0, (self.quantity if self.state in LIVE_LEGS else self.kept) - self.traded)
+
+    @property
+    def shortfall(self) -> int:
+        """What the venue reported as traded only after we had closed the leg and freed it."""
+        if self.reported <= self.kept or self.state in LIVE_LEGS:
+            return 0
+        return max(0, min(self.reported, self.quantity) - max(self.traded, self.kept))
 
 
 class Trade(Struct, frozen=True):

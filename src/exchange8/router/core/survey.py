@@ -117,6 +117,12 @@ class Market:
             last_price=latest.price if latest else instrument.previous_close,
             walk=order.walk,
         )
+        if not tops and phase is not Phase.DIRECT:
+            # Later orders are spared, or a router with no feed would never trade the symbol again.
+            resumed_ns = self.controls.resumed_ns.get(order.symbol, 0)
+            seen.unquoted_since_halt = (
+                order.created_ns < resumed_ns + self.reference.pause_timeout_ns
+            )
         if phase is Phase.RADAR:
             seen.near, seen.rests = self._near(route, now_ns), bool(option.rest_ms)
         elif phase is Phase.SPRAY:

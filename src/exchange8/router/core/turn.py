@@ -12,6 +12,7 @@ from exchange8.router.core.rows import Leg
 class BreakKind(StrEnum):
     UNKNOWN_LEG = "unknown_leg"
     MISSING_FILL = "missing_fill"
+    SURPLUS_FILL = "surplus_fill"
     EXCESS_FILL = "excess_fill"
     CONFLICTING_FILL = "conflicting_fill"
     PRICE_BREACH = "price_breach"
