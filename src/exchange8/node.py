@@ -74,7 +74,10 @@ class Node:
         self._stack.enter_context(self._data.announcing(Whereabouts(config.environment)))
 
         self._stack.push_async_callback(self._servers.stop)
-        await self._servers.start()
+        # It starts in a thread, which a Ctrl-C cannot cancel: the stop has to come after it.
+        starting = asyncio.create_task(self._servers.start())
+        self._stack.push_async_callback(asyncio.wait, [starting])
+        await asyncio.shield(starting)
         reference = Reference(config, await self._store_config(actor))
         url = self._servers.url(schema.name)
         reader = Reader(url, schema.role, config.environment)
