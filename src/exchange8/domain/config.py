@@ -12,7 +12,7 @@ from exchange8.domain.orders import Markers, Word
 from exchange8.domain.units import NO_PRICE, to_price, to_quantity, to_units
 
 MIC = r"^[A-Z0-9]{1,8}\Z"
-SYMBOL = r"^[A-Z0-9][A-Z0-9./-]{0,15}\Z"
+SYMBOL = r"^[A-Z0-9]([A-Z0-9./-]{0,14}[A-Z0-9])?\Z"
 NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z"
 
 Mic = Annotated[str, Meta(pattern=MIC)]

@@ -107,10 +107,13 @@ class QuoteBoard:
                 return direct
         return {**direct, best.venue: best}
 
-    def forget(self, symbol: str) -> None:
-        for sign in -1, 1:
-            self._direct.pop((symbol, sign), None)
-            self._consolidated.pop((symbol, sign), None)
+    def forget(self, symbol: str, keep_feeds: bool = False) -> None:
+        for book in (symbol, -1), (symbol, 1):
+            tops = self._direct.pop(book, {})
+            if keep_feeds:
+                self._direct[book] = {mic: top for mic, top in tops.items() if top.feed}
+            if (best := self._consolidated.get(book)) and not (keep_feeds and best.feed):
+                del self._consolidated[book]
 
     def take_changed(self) -> Collection[str]:
         """The watched symbols that were quoted since the last call."""

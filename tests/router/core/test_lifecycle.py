@@ -3,6 +3,7 @@
 import pytest
 
 from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.quotes import FeedHealth
 from exchange8.domain.routes import ControlKind, Lift, SetHalt
 from exchange8.domain.units import SECOND
 from exchange8.router.core import fills
@@ -243,3 +244,14 @@ def test_a_good_till_cancelled_order_outlasts_a_quiet_open_and_an_early_close(op
     market.advance(seconds=5 * HOUR - 1)
     market["XTSE"].cancelled("A-1")
     assert (order.outcome, order.legs) == ("working 0", ["XTSE 500 @ 10.00 killed"])
+
+
+def test_what_a_feed_quotes_once_it_has_resumed_outlives_the_slower_sources_resumptions(market):
+    feed = FeedHealth()
+    market.quote("OMGA", ask="9.00", feed=feed)
+    for source in "feed", "venue":
+        market.ask(SetHalt("ABC", True, source))
+    market.ask(SetHalt("ABC", False, "feed"))
+    market.quote("XTSE", ask="10.00", feed=feed)
+    market.ask(SetHalt("ABC", False, "venue"))
+    assert market.route("buy 500 ABC @ 10.05").legs == ["XTSE 500 @ 10.00 pending"]

@@ -205,6 +205,8 @@ class Router:
             return False
         if not halt.halted:
             return self._lift(ControlKind.HALT, halt.symbol, halt.source, halt.source, turn)
+        if halt.symbol not in self._market.controls.halted:
+            self._market.board.forget(halt.symbol)
         why = f"halted by {halt.source}"
         self._market.controls.set(ControlKind.HALT, halt.symbol, halt.source, why, turn)
         return True
@@ -214,7 +216,8 @@ class Router:
     ) -> bool:
         lifted = self._market.controls.lift(kind, scope, source, actor, turn)
         if lifted and kind is ControlKind.HALT:
-            self._market.board.forget(scope)  # quotes from before the resumption prove nothing
+            # A feed says only what changes, so what it has said since the halt is still current.
+            self._market.board.forget(scope, keep_feeds=True)
         if lifted:
             self._wake_unrouted(turn)
         return lifted
