@@ -26,8 +26,9 @@ from exchange8.runtime.private_server import PrivateServer
 from exchange8.sandbox.specs import router_config
 
 WARM_UP, ORDERS = 300, 3000
+ORDER = {"symbol": "ABC", "side": "buy", "quantity": "500", "limit_price": "10.05"}
 PATIENCE_S = 30
-BETWEEN_ORDERS_S = 0.003  # for the last order's fill to commit
+IDLE_S = 0.003  # long enough for the cores to sleep and their caches to cool
 
 
 class Venue:
@@ -111,18 +112,21 @@ def listen(stack):
 
 
 def measure(http, venues, before_each=lambda: None):
+    """One order after another, and then again with the machine left idle before each."""
+    return [
+        _measure(http, venues, before_each, name, pause_s)
+        for name, pause_s in (("B", 0), ("I", IDLE_S))
+    ]
+
+
+def _measure(http, venues, before_each, name, pause_s):
     samples = []
     for n in range(WARM_UP + ORDERS):
         before_each()
-        time.sleep(BETWEEN_ORDERS_S)
-        order = {
-            "order_id": f"B{n}",
-            "symbol": "ABC",
-            "side": "buy",
-            "quantity": "500",
-            "limit_price": "10.05",
-        }
-        request, data = http.request("/v1/routes", order), b""
+        if pause_s:
+            time.sleep(pause_s)
+        order_id = f"{name}{n * 7919 % 10_007}"  # in no order, as clients' ids often are
+        request, data = http.request("/v1/routes", ORDER | {"order_id": order_id}), b""
         start = time.perf_counter_ns()
         http.socket.sendall(request)
         while b"\x0135=D\x01" not in data:
@@ -151,11 +155,15 @@ def run(folder, sync_us):
         top = {"symbol": "ABC", "bid": "9.99", "bid_size": "500", "ask": "10.00", "ask_size": "500"}
         quotes = http.request("/v1/quotes", [top | {"venue": mic} for mic in listeners])
 
-        def quote_again():
-            http.socket.sendall(quotes)
-            http.expect_success()
+        preview = http.request("/v1/routes/preview", ORDER)
 
-        ours = measure(http, venues, quote_again)
+        def prepare():
+            # A preview queues behind the last order's fill, so its answer shows that is committed.
+            for request in quotes, preview:
+                http.socket.sendall(request)
+                http.expect_success()
+
+        ours = measure(http, venues, prepare)
 
         listener = listen(stack)
         floor = ("bench.floor", PrivateServer(data.path).url(), listener.getsockname()[1])
@@ -163,5 +171,6 @@ def run(folder, sync_us):
         bare = measure(Http(port, token), [Venue(listener, "VEN0")])
 
     print(f"\nRoute request to first leg on the socket, commit included ({ORDERS:,} orders)")
-    report("exchange8, over 8 venues", ours, target=(50, 750 + sync_us))
-    report("baseline: aiohttp, a one-row commit, a write", bare)
+    for pace, mine, theirs in zip(("back to back", "after 3 ms idle"), ours, bare, strict=True):
+        report(f"exchange8, {pace}", mine, target=(50, 750 + sync_us))
+        report("  baseline: aiohttp, commit one row, send", theirs)

@@ -36,6 +36,7 @@ from exchange8.runtime.links import SocketLinks
 from exchange8.runtime.postgres_store import PostgresStore
 from exchange8.runtime.servers import Servers
 from exchange8.runtime.service import LEASE_NS, WriterService
+from exchange8.runtime.sieve import Sieved
 from exchange8.runtime.writer import Writer
 
 SCHEMAS = (control.MIGRATIONS, router.MIGRATIONS)
@@ -85,7 +86,8 @@ class Node:
         self._stack.push_async_callback(reader.close)
 
         board = QuoteBoard(reference.instruments, config.routing.quote_max_age_ms * MILLISECOND)
-        store = PostgresStore(url, schema, config.environment, self._data.holder, LEASE_NS)
+        postgres = PostgresStore(url, schema, config.environment, self._data.holder, LEASE_NS)
+        store = Sieved(postgres, reader, schema.name, router.ORDER_TABLES[0])
         links = SocketLinks(config.limits)
         new_core = partial(router_core, reference, board, credentials)
         writer: Writer[Input | LinkEvent] = Writer(

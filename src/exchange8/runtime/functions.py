@@ -22,13 +22,13 @@ def writer_functions(schema: Schema) -> str:
 
 
 def _function(
-    schema: Schema, name: str, parameters: list[str], body: str, returns: str = ""
+    schema: Schema, name: str, parameters: list[str], body: str, options: str = ""
 ) -> str:
     signature = ", ".join(["_env text", "_partition integer", *parameters])
     return f"""
 DROP FUNCTION IF EXISTS {name};
-CREATE FUNCTION {name}({signature}) {returns}
-LANGUAGE plpgsql SET search_path = {schema.name} {_PLANS} AS $$
+CREATE FUNCTION {name}({signature}) {options}
+LANGUAGE plpgsql SET search_path = {schema.name} AS $$
 BEGIN
     {_AS_TENANT}
     {body}
@@ -92,7 +92,7 @@ def _fetch(schema: Schema) -> str:
     parameters = [f"_{column}s text[]" for column in schema.key_columns]
     parameters += [f"OUT _{table.name} {table.name}[]" for table in schema.fetched]
     body = "".join(_select(table, f"_{table.found_by}s") for table in schema.fetched)
-    return _function(schema, "fetch_rows", parameters, body) if schema.fetched else ""
+    return _function(schema, "fetch_rows", parameters, body, _PLANS) if schema.fetched else ""
 
 
 def _load(schema: Schema) -> str:
@@ -108,7 +108,7 @@ def _load(schema: Schema) -> str:
         WHERE env_id = _env AND partition = _partition AND state IN ({states}));"""
     for table in schema.loaded:
         body += _select(table, None if table.resident else f"_{table.found_by}s")
-    return _function(schema, "load_rows", parameters, body)
+    return _function(schema, "load_rows", parameters, body, _PLANS)
 
 
 def _select(table: Table, keys: str | None) -> str:

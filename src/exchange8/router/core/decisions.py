@@ -47,8 +47,11 @@ class ChargeSource(StrEnum):
     UNKNOWN = "unknown"
 
 
-class Seen(Struct, gc=False):
-    """One venue. Its quote is the side that the order would trade with."""
+class Seen(Struct, gc=False, array_like=True):
+    """One venue. Its quote is the side that the order would trade with.
+
+    It is stored as an array, at a third of the size, so add new fields last and with defaults.
+    """
 
     mic: str
     access: Access
@@ -65,7 +68,7 @@ class Seen(Struct, gc=False):
     walked: tuple[Price, ...]
 
 
-class Situation(Struct, gc=False):
+class Situation(Struct, gc=False, omit_defaults=True):
     phase: Phase
     side: Side
     limit: Price

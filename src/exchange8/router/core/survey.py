@@ -65,6 +65,8 @@ class Market:
         spent, sprayed, walked = _history(route)
         liquidity = Liquidity.ADDED if phase is Phase.POST else Liquidity.REMOVED
         walk_price = order.walk[-1] if order.walk else None
+        known, find_charge = self.reference.venues, self.charges.find
+        spraying, limit, factor = phase is Phase.SPRAY, order.limit_price, option.price_factor
         listed = {token.mic: None for token in option.tokens}
 
         venues, latest = [], None
@@ -81,10 +83,9 @@ class Market:
             access, (charge, source) = Access.NOT_LISTED, UNKNOWN
             if mic in listed:
                 access = spent.get(mic) or self._access(route, connections.get(mic))
-                at = walk_price or (phase is Phase.SPRAY and price) or order.limit_price
-                banded = at * option.price_factor // ONE
-                charge, source = self.charges.find(mic, instrument, banded, liquidity)
-            venue = self.reference.venues.get(mic)  # none for a CBBO that names no venue
+                at = walk_price or (spraying and price) or limit
+                charge, source = find_charge(mic, instrument, at * factor // ONE, liquidity)
+            venue = known.get(mic)  # none for a CBBO that names no venue
             venues.append(
                 Seen(
                     mic,
