@@ -26,7 +26,7 @@ from exchange8.domain.routes import SetHalt
 from exchange8.domain.units import MILLISECOND
 from exchange8.feeds.receiver import FeedReceiver
 from exchange8.fix.events import LinkEvent
-from exchange8.fix.settings import Credentials
+from exchange8.fix.settings import Credentials, initiator_settings
 from exchange8.router import store as router
 from exchange8.router.core.reference import Reference
 from exchange8.router.core.router import Input
@@ -69,7 +69,11 @@ class Node:
     async def start(self, port: int, actor: str) -> None:
         config, clock, schema = self._config, time.time_ns, router.SCHEMA
         # Whatever can be wrong with a secret or a certificate is found before anything starts.
-        credentials = {c.name: _credentials(c) for c in config.connections if c.creds_secret_ref}
+        credentials = {
+            c.name: initiator_settings(c, config.limits, _credentials(c))
+            for c in config.connections
+            if c.creds_secret_ref
+        }
         contexts = {c.name: venue_context(c) for c in config.connections}
         issuer = Issuer(self._data.path)
         self._stack.enter_context(self._data.announcing(Whereabouts(config.environment)))

@@ -80,12 +80,13 @@ def _anchored(connection: Connection, folder: Path) -> Connection:
     """With absolute paths, which mean the same wherever the node was started."""
     paths = {
         key: str(folder / name)
-        for key in ("tls_ca", "tls_cert", "tls_key")
+        for key in ("tls_ca", "tls_cert", "tls_key", "dictionary")
         if (name := getattr(connection, key))
     }
-    kind, _, name = (connection.creds_secret_ref or "").partition(":")
-    if kind == "file":
-        paths["creds_secret_ref"] = f"file:{folder / name}"
+    for key in "creds_secret_ref", "tls_key_secret_ref":
+        kind, _, name = (getattr(connection, key) or "").partition(":")
+        if kind == "file":
+            paths[key] = f"file:{folder / name}"
     return replace(connection, **paths)
 
 

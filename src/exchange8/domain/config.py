@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 from exchange8.domain.calendars import Hours
 from exchange8.domain.errors import InputError
 from exchange8.domain.instruments import TICKS, Instrument, Rules, Ticks, board_lot
-from exchange8.domain.orders import Markers, Word
+from exchange8.domain.orders import Liquidity, Markers, Word
+from exchange8.domain.schedules import Schedule
 from exchange8.domain.units import NO_PRICE, to_price, to_quantity, to_units
 
 MIC = r"^[A-Z0-9]{1,8}\Z"
@@ -108,26 +109,49 @@ class Venue(Section, frozen=True, kw_only=True):
         self._exact("default_take", "default_make")
 
 
-class Connection(Section, frozen=True, kw_only=True):
-    mic: Mic
-    broker: Name | None = None  # the file's own broker unless given
-    slice: Letter | None = None  # every symbol unless given
+class Address(Section, frozen=True, kw_only=True):
     host: Word
     port: Port
-    begin_string: Literal["FIX.4.2", "FIX.4.4"]
-    sender_comp_id: Name
-    target_comp_id: Name
-    heartbeat_int: Positive = 30
+
+
+class Connection(Section, frozen=True, kw_only=True):
+    mic: Mic
+    role: Literal["orders", "drop_copy", "market_data"] = "orders"
+    broker: Name | None = None  # the file's own broker unless given
+    slice: Letter | None = None  # every symbol unless given
+    # How to reach it.
+    host: Word
+    port: Port
+    backup_hosts: tuple[Address, ...] = ()
     reconnect_ms: Positive = 1000
-    reset_on_logon: bool = False
-    username: Word | None = None
-    creds_secret_ref: str | None = None  # the password
     tls: bool = True
     tls_ca: str | None = None
     tls_cert: str | None = None
     tls_key: str | None = None
+    tls_key_secret_ref: str | None = None  # the key's password
+    tls_min_version: Literal["1.2", "1.3"] = "1.3"
+    # The session.
+    begin_string: Literal["FIX.4.2", "FIX.4.4"]
+    sender_comp_id: Name
+    target_comp_id: Name
+    sender_sub_id: Word | None = None
+    target_sub_id: Word | None = None
+    heartbeat_int: Positive = 30
+    reset_on_logon: bool = False
+    schedule: Schedule | None = None
+    username: Word | None = None
+    creds_secret_ref: str | None = None  # the password
+    logon_tags: dict[Positive, Word] = {}
+    dictionary: str | None = None
+    strict: bool = False
+    # The venue's dialect.
     status_requests: bool = True
+    cancel_on_disconnect: bool = False
     liquidity_tag: Positive = 851
+    liquidity_values: dict[Word, Liquidity] = {}
+    cl_ord_id_length: Annotated[int, Meta(ge=12, le=64)] | None = None
+    symbols: dict[Symbol, Word] = {}  # ours, and the venue's spelling where it differs
+    order_tags: dict[Positive, Word] = {}
     marker_tags: dict[str, Positive] = {}
     required_markers: tuple[str, ...] = ()
     max_messages_per_second: Positive = 5000
@@ -136,6 +160,10 @@ class Connection(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.tls and not (self.tls_cert and self.tls_key):
             raise InputError("give tls_cert and tls_key, or ask for plain TCP with tls = false")
+        if self.strict and not self.dictionary:
+            raise InputError("strict needs a dictionary to be strict about")
+        if len(set(self.symbols.values())) < len(self.symbols):
+            raise InputError("symbols: two of ours have the same spelling at the venue")
         for marker in self.marker_tags:
             if marker not in Markers.__struct_fields__:
                 known = ", ".join(Markers.__struct_fields__)

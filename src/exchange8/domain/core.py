@@ -68,6 +68,20 @@ class Close(Struct, frozen=True, gc=False):
     why: str
 
 
+class Dial(Struct, frozen=True):
+    """Whether this session should be connected. Until a core says otherwise, it should."""
+
+    session: str
+    wanted: bool
+
+
+Outgoing = Send | Close | Dial
+
+
+class Reconfigured(Struct, frozen=True):
+    """Makes the writer build its core anew and then tell it so. Its sockets stay open."""
+
+
 class TookOver(Struct, frozen=True):
     """A core's first input in each epoch: every socket is closed, and time has passed."""
 
@@ -81,7 +95,7 @@ class Effects:
         self.rows: list[Row] = []  # a changed row is written as it stands when the batch ends
         self.facts: list[Fact] = []
         self.audits: list[Audit] = []
-        self.sends: list[Send | Close] = []
+        self.sends: list[Outgoing] = []
         self.later: list[object] = []  # inputs for this core, which go to the head of its queue
         self.reply: object = None  # the answer to the input being applied
 

@@ -45,6 +45,33 @@ class LogOut(Struct, frozen=True):
 LinkEvent = Connected | Received | Disconnected | ResendDue | LogOut
 
 
+class Enable(Struct, frozen=True):
+    """An operator lets a session connect, or logs it out and keeps it down."""
+
+    session: str
+    actor: str
+    enabled: bool
+
+
+class EndSession(Struct, frozen=True):
+    """An operator logs a session out. It connects again by itself."""
+
+    session: str
+    actor: str
+
+
+class SetSequence(Struct, frozen=True):
+    """An operator sets the next number to send, or to expect, or both."""
+
+    session: str
+    actor: str
+    next_out: int | None = None
+    next_in: int | None = None
+
+
+SessionCommand = Enable | EndSession | SetSequence
+
+
 class Delivered(Struct, frozen=True, gc=False):
     """An application message or a Reject, in sequence."""
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from exchange8.domain.config import Connection, Limits
 from exchange8.domain.units import SECOND
 
 
@@ -34,3 +35,18 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         return f"{self.sender_comp_id}:{self.target_comp_id}"
+
+
+def initiator_settings(
+    connection: Connection, limits: Limits, credentials: Credentials | None = None
+) -> Settings:
+    return Settings(
+        begin_string=connection.begin_string,
+        sender_comp_id=connection.sender_comp_id,
+        target_comp_id=connection.target_comp_id,
+        initiator=True,
+        heartbeat_s=connection.heartbeat_int,
+        reset_on_logon=connection.reset_on_logon,
+        credentials=credentials,
+        max_held=limits.fix_held_messages,
+    )

@@ -9,7 +9,7 @@ from itertools import count
 from typing import Protocol, cast
 
 from exchange8.domain.config import Limits
-from exchange8.domain.core import Close, Send
+from exchange8.domain.core import Dial, Outgoing, Send
 from exchange8.domain.errors import Refusal
 from exchange8.fix.events import Connected, Disconnected, LinkEvent, LogOut, Received
 from exchange8.fix.framing import Framer
@@ -113,15 +113,18 @@ class SocketLinks:
         self.limits = limits
         self.ids = count(1)
         self.open: dict[int, Link] = {}
+        self.wanted: dict[str, bool] = {}
         self.dial_errors: dict[str, str] = {}  # by session, while it cannot be reached
 
-    def release(self, sends: Sequence[Send | Close]) -> None:
+    def release(self, sends: Sequence[Outgoing]) -> None:
         """One write for each socket, however many messages the batch made."""
         chunks: dict[int, list[bytes]] = {}
         closes = []
         for send in sends:
             if isinstance(send, Send):
                 chunks.setdefault(send.link, []).append(send.data)
+            elif isinstance(send, Dial):
+                self.wanted[send.session] = send.wanted
             else:
                 closes.append(send)
         for link_id, data in chunks.items():

@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, Generic, TypeVar
 
 from exchange8.domain.config import Limits
-from exchange8.domain.core import Close, Core, Send
+from exchange8.domain.core import Core, Dial, Outgoing, Send
 from exchange8.domain.errors import Refusal
 from exchange8.fix.events import Connected, Disconnected, LinkEvent, Received
 from exchange8.fix.framing import Framer
@@ -67,6 +67,7 @@ class Host(Generic[In]):
         self.data = MemoryPartition(schema)
         self.writer = Writer(new_core, MemoryStore(self.data, world.clock), self, world.clock)
         self.ends: dict[int, End] = {}
+        self.wanted: dict[str, bool] = {}  # by session: whether its core wants it dialled
         self._step_ns: int | None = None
 
     def start(self) -> None:
@@ -93,9 +94,11 @@ class Host(Generic[In]):
     def wake(self) -> None:
         self._step_at(self.world.now_ns)
 
-    def release(self, sends: Sequence[Send | Close]) -> None:
+    def release(self, sends: Sequence[Outgoing]) -> None:
         for send in sends:
-            if end := self.ends.get(send.link):
+            if isinstance(send, Dial):
+                self.wanted[send.session] = send.wanted
+            elif end := self.ends.get(send.link):
                 end.write(send.data) if isinstance(send, Send) else end.close()
 
     def close_all(self) -> None:

@@ -12,7 +12,16 @@ from typing import Generic, Protocol, TypeVar, cast
 
 from msgspec import Struct, json
 
-from exchange8.domain.core import Audit, Break, Close, Core, Effects, Row, Send, TookOver
+from exchange8.domain.core import (
+    Audit,
+    Break,
+    Core,
+    Effects,
+    Outgoing,
+    Reconfigured,
+    Row,
+    TookOver,
+)
 from exchange8.domain.errors import Code, Refusal
 from exchange8.runtime.store import Fenced, Position, Store, StoreAway, StoreError
 from exchange8.runtime.tables import AuditRow, Cursor, OutboxRow
@@ -31,7 +40,7 @@ _FAILED = Refusal(Code.SET_ASIDE, "the request failed and was set aside as a bre
 class Links(Protocol):
     """The sockets that a writer's bytes leave by."""
 
-    def release(self, sends: Sequence[Send | Close]) -> None: ...
+    def release(self, sends: Sequence[Outgoing]) -> None: ...
 
     def close_all(self) -> None: ...
 
@@ -118,6 +127,8 @@ class Writer(Generic[In]):
         """Run one batch: whatever arrived during the last commit, and whatever is due."""
         queue = self._queue
         self._batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
+        if any(isinstance(waiting.item, Reconfigured) for waiting in self._batch):
+            await self._reload()
         try:
             await self._run(self._batch, tick=True, always_commit=renew_lease)
         except Poisoned:
