@@ -22,7 +22,7 @@ from exchange8.control.data_directory import Busy, DataDirectory, Whereabouts
 from exchange8.domain.config import Config, Connection
 from exchange8.domain.errors import Code, InputError, Refusal, SetupError
 from exchange8.domain.quotes import QuoteBoard
-from exchange8.domain.routes import SetHalt
+from exchange8.domain.operations import SetHalt
 from exchange8.domain.units import MILLISECOND
 from exchange8.feeds.receiver import FeedReceiver
 from exchange8.fix.events import LinkEvent

@@ -6,8 +6,9 @@ from exchange8.access.policy import Action
 from exchange8.api.endpoints import Call, Endpoint, Paged, Parameters
 from exchange8.domain.config import Mic
 from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.operations import ControlKind, Lift
 from exchange8.domain.orders import OrderId, Word
-from exchange8.domain.routes import ControlKind, LegState, Lift
+from exchange8.domain.routes import LegState
 from exchange8.domain.wire import BreakView, FeedView, LegView, Page, RoutingView, Status
 from exchange8.router import reads
 from exchange8.router.store import SCHEMA

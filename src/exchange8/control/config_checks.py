@@ -16,6 +16,7 @@ T = TypeVar("T", bound=Section)
 
 # Tags that an order's extra fields must leave alone, in FIX 4.2 or 4.4. HandlInst (21) is not
 # among them: the router gives it a default, and some venues want another value.
+_LOGON_TAGS = {98, 108, 141, 553, 554, 925}
 _RESERVED_TAGS = {
     "belongs to the FIX header or trailer": {
         *(8, 9, 10, 34, 35, 43, 49, 50, 52, 56, 57, 89, 90, 91, 93, 97, 115, 116, 122, 128, 129),
@@ -111,6 +112,8 @@ def _connections(config: Config) -> Iterator[_Fault]:
     """A leg must find exactly one session, by MIC, broker and slice."""
 
     def path(connection: Connection) -> tuple[str, str, str | None]:
+        if connection.role != "orders":  # a venue may have any number of these
+            return connection.mic, connection.name, None
         return connection.mic, connection.broker or config.broker, connection.slice
 
     for row, first in _repeats(config.connections, path):
@@ -170,6 +173,14 @@ def _tags(config: Config) -> Iterator[_Fault]:
     for row, connection in enumerate(config.connections):
         for cause in _reserved(connection.marker_tags.values()):
             yield _Fault("connections", row, f"marker_tags: {cause}")
+        for cause in _reserved(connection.order_tags):
+            yield _Fault("connections", row, f"order_tags: {cause}")
+        for tag in connection.logon_tags.keys() & _LOGON_TAGS:
+            yield _Fault("connections", row, f"logon_tags: tag {tag} is set by the session")
+        for cause in _reserved(connection.logon_tags):
+            yield _Fault("connections", row, f"logon_tags: {cause}")
+        for symbol in sorted(connection.symbols.keys() - {i.symbol for i in config.instruments}):
+            yield _Fault("connections", row, f"symbols: {symbol} is not among the instruments")
         markers: dict[int, str] = {}
         for marker, tag in connection.marker_tags.items():
             if (first := markers.setdefault(tag, marker)) != marker:

@@ -24,6 +24,7 @@ class Code(StrEnum):
     STRATEGY_CODE_INVALID = "exchange8_strategy_code_invalid"
     ORDER_INVALID = "exchange8_order_invalid"
     MARKET_CLOSED = "exchange8_market_closed"
+    KILL_SWITCH = "exchange8_kill_switch"
     CONFLICT = "exchange8_conflict"
     OVERLOADED = "exchange8_overloaded"
     UNAVAILABLE = "exchange8_unavailable"

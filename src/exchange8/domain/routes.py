@@ -90,23 +90,4 @@ class ReportReturned(Struct, frozen=True):
     done: bool = False
 
 
-class ControlKind(StrEnum):
-    HALT = "halt"  # of a symbol
-    BREAKER = "breaker"  # of a session
-
-
-class SetHalt(Struct, frozen=True):
-    symbol: str
-    halted: bool
-    source: str
-
-
-class Lift(Struct, frozen=True):
-    """End a control, whoever set it."""
-
-    kind: ControlKind
-    scope: str
-    actor: str
-
-
-Command = Place | Preview | Cancel | Replace | ReportReturned | SetHalt | Lift
+Request = Place | Preview | Cancel | Replace | ReportReturned

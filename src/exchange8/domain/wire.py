@@ -7,8 +7,9 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from exchange8.domain.config import Charge, Option, Slice, Token
+from exchange8.domain.operations import ControlKind
 from exchange8.domain.orders import Liquidity, Markers, OrderId, Side, TimeInForce, Word
-from exchange8.domain.routes import ControlKind, LegState, Phase, RouteState
+from exchange8.domain.routes import LegState, Phase, RouteState
 
 T = TypeVar("T")
 
@@ -258,3 +259,8 @@ class Accepted(Struct):
 
 class Status(Struct):
     status: str
+
+
+class Repaired(Struct):
+    outcome: str
+    route: RouteView | None = None

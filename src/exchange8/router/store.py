@@ -31,6 +31,14 @@ SCHEMA = Schema(
     (
         *FIX_TABLES,
         *ORDER_TABLES,
+        Table("fill_attestation", rows.Attestation, (ORDER, "seq"), found_by=ORDER),
+        Table(
+            "drop_copy",
+            rows.DropCopy,
+            ("session", "cl_ord_id", "exec_id"),
+            Write.ONCE,
+            found_by=ORDER,
+        ),
         Table("routing_decision", rows.Decision, (ORDER, "seq")),
         Table(
             "routing_control",

@@ -49,16 +49,20 @@ class WriterService(Generic[In]):
             self.wake()
 
     async def ask(
-        self, item: In | Break, new_work: bool = False, cursor: Cursor | None = None
+        self,
+        item: In | Break,
+        new_work: bool = False,
+        cursor: Cursor | None = None,
+        first: bool = False,
     ) -> object:
-        """Queue an input and return its answer, once that is committed."""
+        """Queue an input, at the head if `first`, and return its answer once that is committed."""
         future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
 
         def reply(answer: object) -> None:
             if not future.done():
                 future.set_result(answer)
 
-        self.writer.submit(Waiting(item, reply, cursor), new_work)
+        self.writer.submit(Waiting(item, reply, cursor), new_work, first)
         self.wake()
         if isinstance(answer := await future, Refusal):
             raise Refusal(answer.code, answer.detail)

@@ -84,14 +84,14 @@ class Writer(Generic[In]):
     def backlog(self) -> int:
         return len(self._queue)
 
-    def submit(self, waiting: Waiting[In], new_work: bool = False) -> None:
+    def submit(self, waiting: Waiting[In], new_work: bool = False, first: bool = False) -> None:
         """Only new work is ever shed. Whoever submits the rest must stop reading when we lag."""
         if not self.active:
             raise Refusal(Code.UNAVAILABLE, "the writer is not running here just now; retry")
         if new_work and len(self._queue) >= self._max_waiting:
             why = f"{self._max_waiting} requests are waiting, which is the limit waiting_work"
             raise Refusal(Code.OVERLOADED, why)
-        self._queue.append(waiting)
+        (self._queue.appendleft if first else self._queue.append)(waiting)
 
     async def recover(self) -> None:
         """The one path for start-up, failover and a commit of unknown outcome."""

@@ -134,5 +134,6 @@ def _connection(spec: VenueSpec) -> Connection:
         sender_comp_id=spec.clients[0],
         target_comp_id=spec.mic,
         reconnect_ms=200,
+        cancel_on_disconnect=spec.cancel_on_disconnect,
         tls=False,
     )

@@ -1,6 +1,7 @@
 import pytest
 
-from exchange8.domain.routes import ControlKind, Lift, Phase
+from exchange8.domain.operations import ControlKind, Lift
+from exchange8.domain.routes import Phase
 from exchange8.domain.units import to_price, to_quantity
 from exchange8.router.core import planner
 from exchange8.router.core.decisions import Plan, PlannedLeg, Verdict

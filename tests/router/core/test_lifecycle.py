@@ -3,8 +3,8 @@
 import pytest
 
 from exchange8.domain.errors import Code, Refusal
+from exchange8.domain.operations import ControlKind, Lift, SetHalt
 from exchange8.domain.quotes import FeedHealth
-from exchange8.domain.routes import ControlKind, Lift, SetHalt
 from exchange8.domain.units import SECOND
 from exchange8.router.core import fills
 from tests.router.market import MONDAY_AT_TEN
@@ -181,7 +181,7 @@ def test_a_halt_lasts_until_each_source_resumes_or_an_operator_lifts_it(market):
     market.ask(SetHalt("ABC", False, "one"))
     assert market.route("buy 500 ABC @ 10.00 ioc").outcome == "killed halted 0"
     order = market.route("buy 500 ABC @ 10.00", "rest")
-    market.ask(Lift(ControlKind.HALT, "ABC", "operator"))
+    market.ask(Lift(ControlKind.HALT, "ABC", "operator", force=True))
     market.quote("XTSE", ask="10.05")
     assert order.legs == ["XTSE 500 @ 10.00 pending"]
 

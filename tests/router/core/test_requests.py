@@ -103,4 +103,4 @@ def test_memory_holds_live_work_only(market):
     market.resting()
     market["XTSE"].fill("A-1", 500)
     market["XTSE"].cancelled("A-1")
-    assert list(market.router.writer._core.application._routes) == ["B"]
+    assert list(market.router.writer._core.application._routes.by_id) == ["B"]

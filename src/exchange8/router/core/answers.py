@@ -1,8 +1,10 @@
 """The venue's side of a leg's life: what each answer proves, and what it does not."""
 
+from exchange8.domain.config import Connection
 from exchange8.domain.errors import InputError
+from exchange8.domain.operations import ControlKind
 from exchange8.domain.orders import Side, TimeInForce
-from exchange8.domain.routes import ControlKind, LegState, Phase
+from exchange8.domain.routes import LegState, Phase
 from exchange8.domain.units import SECOND, Quantity, plain
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
@@ -19,7 +21,14 @@ from exchange8.router.core.reports import (
     read_report,
 )
 from exchange8.router.core.route import Route
-from exchange8.router.core.rows import NEVER_REACHED, Continuity, Ending, Leg, ReportedCharge
+from exchange8.router.core.rows import (
+    NEVER_REACHED,
+    Continuity,
+    Control,
+    Ending,
+    Leg,
+    ReportedCharge,
+)
 from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import BreakKind, Turn
 
@@ -48,8 +57,8 @@ class Answers:
     def _on_execution_report(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
         connection = self._market.reference.connections[leg.session]
         try:
-            _check_it_is_this_order(route, message)
-            report = read_report(message, str(connection.liquidity_tag))
+            check_it_is_this_order(route, connection, message)
+            report = read_report(message, connection)
         except InputError as error:
             turn.open_break(BreakKind.UNREADABLE_REPORT, turn.cause, str(error), route.id)
             self._legs.acknowledge(leg, turn)  # whatever it says, the venue has had the leg
@@ -134,7 +143,9 @@ class Answers:
             if cum_quantity < leg.filled:
                 detail = f"the venue says {plain(cum_quantity)} traded; we hold {plain(leg.filled)}"
                 turn.open_leg_break(leg, BreakKind.SURPLUS_FILL, detail)
-            self._legs.end(route, leg, _ending(route, leg, report, turn.now_ns), text, turn)
+            connection = self._market.reference.connections[leg.session]
+            ending = _ending(route, leg, report, connection, turn.now_ns)
+            self._legs.end(route, leg, ending, text, turn)
 
     def _on_rejected_report(
         self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
@@ -167,7 +178,8 @@ class Answers:
         self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
         if self._legs.guard.count_reject(leg.session):
             why = f"repeated rejects, the last of them: {message.text or 'no reason given'}"
-            self._market.controls.set(ControlKind.BREAKER, leg.session, "guard", why, turn)
+            latch = Control(ControlKind.BREAKER, leg.session, "guard", "guard", why, turn.now_ns)
+            self._market.controls.set(latch, turn)
 
     def _on_cancel_reject(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
         fields = message.fields
@@ -195,14 +207,16 @@ class Answers:
             self._legs.doubt(leg, "the venue does not know it, but may have had it", turn)
 
 
-def _ending(route: Route, leg: Leg, report: Report, now_ns: int) -> Ending:
+def _ending(route: Route, leg: Leg, report: Report, connection: Connection, now_ns: int) -> Ending:
     if leg.withdrawing or report.standing is Standing.FILLED:
         return Ending.CANCELLED
     if leg.time_in_force is TimeInForce.IOC or leg.phase is Phase.RADAR:
         return Ending.UNFILLED
     closing = route.order.expires_ns is not None and now_ns >= route.order.expires_ns - _CLOSING_NS
-    expired = closing or report.standing is Standing.EXPIRED
-    return Ending.EXPIRED if expired else Ending.VENUE_CANCELLED
+    if closing or report.standing is Standing.EXPIRED:
+        return Ending.EXPIRED
+    expected = connection.cancel_on_disconnect and leg.state is LegState.UNKNOWN
+    return Ending.DISCONNECTED if expected else Ending.VENUE_CANCELLED
 
 
 def _rejects_the_order_itself(leg: Leg, message: Message) -> bool:
@@ -217,7 +231,7 @@ def _rejects_the_order_itself(leg: Leg, message: Message) -> bool:
     return tags.REF_MSG_TYPE in message.fields
 
 
-def _check_it_is_this_order(route: Route, message: Message) -> None:
+def check_it_is_this_order(route: Route, connection: Connection, message: Message) -> None:
     order, symbol, side = (
         route.order,
         message.fields.get(tags.SYMBOL),
@@ -225,7 +239,7 @@ def _check_it_is_this_order(route: Route, message: Message) -> None:
     )
     if kind_of(message) not in TRADES:
         return
-    if symbol and symbol != order.symbol:
+    if symbol and symbol != connection.symbols.get(order.symbol, order.symbol):
         raise InputError(f"it is for {readable(symbol)}, and the order is for {order.symbol}")
     if side and (side in _BUYS) != (order.side is Side.BUY):
         raise InputError(f"its side is {readable(side)}, and the order is a {order.side}")

@@ -37,6 +37,7 @@ class ConnectionRow(Struct, frozen=True):
     version: int
     session: str
     mic: str
+    role: str
     broker: str
     slice: str | None
     host: str
@@ -86,6 +87,7 @@ def config_rows(config: Config, version: int) -> Iterator[Row]:
             version,
             c.name,
             c.mic,
+            c.role,
             c.broker or config.broker,
             c.slice,
             c.host,

@@ -1,9 +1,24 @@
 """Standing stops on trading. They are stored, so that a restart does not lift them."""
 
+from collections.abc import Iterator
+
 from exchange8.domain.core import Audit
-from exchange8.domain.routes import ControlKind
+from exchange8.domain.operations import ENVIRONMENT, ControlKind
+from exchange8.domain.routes import Terms
 from exchange8.router.core.rows import Control
 from exchange8.router.core.turn import Turn
+
+
+def scopes_of(terms: Terms) -> Iterator[str]:
+    """The scopes that an order falls in, wherever its legs go."""
+    yield ENVIRONMENT
+    yield f"symbol:{terms.symbol}"
+    if terms.account:
+        yield f"account:{terms.account}"
+
+
+def venue_scope(mic: str) -> str:
+    return f"venue:{mic}"
 
 
 class Controls:
@@ -15,6 +30,27 @@ class Controls:
         self.resumed_ns: dict[str, int] = {}  # by symbol, when its last halt ended
         self.halted = self._active[ControlKind.HALT].keys()
         self.latched = self._active[ControlKind.BREAKER].keys()
+        self._killed = self._active[ControlKind.KILL]
+        self._self_help = self._active[ControlKind.SELF_HELP]
+
+    def killing(self, terms: Terms) -> str | None:
+        """The scope of a kill switch that covers this order."""
+        if not self._killed:
+            return None
+        return next((scope for scope in scopes_of(terms) if scope in self._killed), None)
+
+    def venue_is_killed(self, mic: str) -> bool:
+        return bool(self._killed) and venue_scope(mic) in self._killed
+
+    def bypassed(self, now_ns: int) -> list[str]:
+        """The venues whose quotes self-help lets us trade through."""
+        return [control.scope for control in self.expiring() if now_ns < (control.expires_ns or 0)]
+
+    def expiring(self) -> list[Control]:
+        return [control for sources in self._self_help.values() for control in sources.values()]
+
+    def sources(self, kind: ControlKind, scope: str) -> list[str]:
+        return list(self._active[kind].get(scope, ()))
 
     def remember(self, control: Control) -> None:
         if control.active:
@@ -23,28 +59,34 @@ class Controls:
             before_ns = self.resumed_ns.get(control.scope, 0)
             self.resumed_ns[control.scope] = max(before_ns, control.changed_ns)
 
-    def set(self, kind: ControlKind, scope: str, source: str, reason: str, turn: Turn) -> None:
-        if source not in self._active[kind].get(scope, ()):
-            control = Control(kind, scope, source, True, reason, turn.now_ns)
+    def set(self, control: Control, turn: Turn) -> None:
+        """Setting one again changes nothing, unless it expires: then it is renewed."""
+        if control.expires_ns or control.source not in self.sources(control.kind, control.scope):
             self.remember(control)
-            self._record(control, source, turn)
+            self._record(control, control.actor, turn)
 
     def lift(
-        self, kind: ControlKind, scope: str, source: str | None, actor: str, turn: Turn
+        self, kind: ControlKind, scope: str, sources: list[str], actor: str, turn: Turn
     ) -> bool:
-        """Lift one source's control, or with no source everyone's. Says whether there was any."""
-        sources = self._active[kind].get(scope, {})
-        lifted = [sources.pop(name) for name in list(sources) if source in (None, name)]
+        """Says whether any of these sources had set it."""
+        active = self._active[kind].get(scope, {})
+        lifted = [active.pop(source) for source in sources if source in active]
         for control in lifted:
             control.active, control.changed_ns = False, turn.now_ns
             self.remember(control)
             self._record(control, actor, turn)
-        if not sources:
+        if not active:
             self._active[kind].pop(scope, None)
         return bool(lifted)
 
     def _record(self, control: Control, actor: str, turn: Turn) -> None:
         action = f"{control.kind}:{'set' if control.active else 'lift'}"
+        terms = {
+            "source": control.source,
+            "reason": control.reason,
+            "expires_ns": control.expires_ns,
+        }
+        before, after = (None, terms) if control.active else (terms, None)
         turn.save(control)
-        turn.out.audits.append(Audit(actor, action, control.scope, None, control.reason, "warning"))
+        turn.out.audits.append(Audit(actor, action, control.scope, before, after, "warning"))
         turn.alert(action, control.scope, control.reason)

@@ -81,7 +81,7 @@ def amend(route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> Non
         reclaimable = was.reclaimable + more_reclaimable
     kind = Change.BUST if report.kind is Kind.BUST else Change.CORRECTION
     terms = (report.quantity, report.price or was.price, credited, Quantity(reclaimable))
-    _record(route, was, kind, report.exec_id, terms, actor, turn)
+    _record(route, was, kind, report.exec_id or None, terms, actor, turn)
 
 
 def reclaim(route: Route, turn: Turn) -> None:

@@ -67,6 +67,10 @@ class Guard:
             )
         if order.symbol in self._controls.halted:
             return Denial("halt", f"{order.symbol} is halted")
+        if self._controls.killing(route.receipt.terms) or any(
+            self._controls.venue_is_killed(new.mic) for new in legs
+        ):
+            return Denial("kill_switch", "a kill switch covers it")
         for session in sessions:
             if session in self._controls.latched:
                 return Denial("breaker", f"the breaker on {session} has latched")

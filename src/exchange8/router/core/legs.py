@@ -80,7 +80,8 @@ class Legs:
         if BreakKind.REVIVED_LEG not in leg.open_breaks:
             detail = f"{leg.mic} says that it is still open, and has been asked to cancel it"
             turn.open_leg_break(leg, BreakKind.REVIVED_LEG, detail)
-            self._cancel(route, leg, turn)
+            if leg.session in self._market.sessions:
+                self._cancel(route, leg, turn)
 
     def amend(self, route: Route, leg: Leg, quantity: Quantity, token: Token, turn: Turn) -> None:
         leg.amend_to = quantity
@@ -182,13 +183,16 @@ class Legs:
             leg.state, leg.withdrawing = after(leg.state, Event.CANCEL_SENT), True
             self._cancel(route, leg, turn)
         else:
-            self._say(leg, types.STATUS_REQUEST, messages.status_request(route, leg), turn)
+            self._say(
+                leg, types.STATUS_REQUEST, messages.status_request(route, leg, connection), turn
+            )
         leg.asks += 1
         self._await_answer(leg, turn)
 
     def _cancel(self, route: Route, leg: Leg, turn: Turn) -> None:
         self._new_request_id(leg, "C")
-        self._say(leg, types.CANCEL, messages.cancel(route, leg, turn.now_ns), turn)
+        connection = self._market.reference.connections[leg.session]
+        self._say(leg, types.CANCEL, messages.cancel(route, leg, connection, turn.now_ns), turn)
 
     def _new_request_id(self, leg: Leg, letter: str) -> None:
         leg.cl_ord_ids += (f"{leg.id}{letter}{len(leg.cl_ord_ids)}",)

@@ -7,7 +7,7 @@ from exchange8.router.core import fills
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.phases import HAND_BACK, Phases
 from exchange8.router.core.route import Route
-from exchange8.router.core.rows import Ending
+from exchange8.router.core.rows import Ending, Order
 from exchange8.router.core.survey import Market, token_of, venues_for
 from exchange8.router.core.turn import Turn
 from exchange8.router.core.views import order_view
@@ -25,7 +25,12 @@ class Lifecycle:
         """Do all that the order can do now. Calling it again, at any time, is harmless."""
         order = route.order
         route.retry_ns, route.awaits_quote = None, False
+        controls = self._market.controls
+        if order.live and controls.killing(route.receipt.terms):
+            condemn(order, "kill_switch", turn)
         for leg in route.live_legs():
+            if order.state is RouteState.CANCELLING or controls.venue_is_killed(leg.mic):
+                self._legs.withdraw(route, leg, turn)
             self._legs.attend(route, leg, turn)
         if not order.live:
             return
@@ -62,11 +67,7 @@ class Lifecycle:
 
     def kill(self, route: Route, reason: str, turn: Turn) -> None:
         """Withdraw every live leg. The order ends when they have."""
-        order = route.order
-        if order.state is not RouteState.CANCELLING:
-            order.state, order.reason = RouteState.CANCELLING, reason
-            order.new_quantity = order.new_limit_price = order.expires_ns = None
-            turn.save(order)
+        condemn(route.order, reason, turn)
         self._withdraw_all(route, turn)
         self.insist(route, turn)
 
@@ -176,6 +177,14 @@ class Lifecycle:
             for token in mandate.tokens
             if token.mic in connections
         )
+
+
+def condemn(order: Order, reason: str, turn: Turn) -> None:
+    """From here on the order only withdraws its legs."""
+    if order.state is not RouteState.CANCELLING:
+        order.state, order.reason = RouteState.CANCELLING, reason
+        order.new_quantity = order.new_limit_price = order.expires_ns = None
+        turn.save(order)
 
 
 def _day_is_over(route: Route, now_ns: int) -> bool:

@@ -34,17 +34,17 @@ def amendment(
     return [*_request_ids(leg), *_terms(route, leg, quantity, token, connection, now_ns)]
 
 
-def cancel(route: Route, leg: Leg, now_ns: int) -> list[Field]:
+def cancel(route: Route, leg: Leg, connection: Connection, now_ns: int) -> list[Field]:
     return [
         *_request_ids(leg),
-        *_what(route),
+        *_what(route, connection),
         (tags.ORDER_QTY, plain(leg.quantity)),
         (tags.TRANSACT_TIME, format_time(now_ns)),
     ]
 
 
-def status_request(route: Route, leg: Leg) -> list[Field]:
-    return [(tags.CL_ORD_ID, leg.current_id), *_venue_id(leg), *_what(route)]
+def status_request(route: Route, leg: Leg, connection: Connection) -> list[Field]:
+    return [(tags.CL_ORD_ID, leg.current_id), *_venue_id(leg), *_what(route, connection)]
 
 
 def _request_ids(leg: Leg) -> list[Field]:
@@ -57,8 +57,10 @@ def _venue_id(leg: Leg) -> list[Field]:
     return [(tags.ORDER_ID, value)] if value and SOH not in value else []
 
 
-def _what(route: Route) -> list[Field]:
-    return [(tags.SYMBOL, route.order.symbol), (tags.SIDE, SIDES[route.order.side])]
+def _what(route: Route, connection: Connection) -> list[Field]:
+    order = route.order
+    spelling = connection.symbols.get(order.symbol, order.symbol)
+    return [(tags.SYMBOL, spelling), (tags.SIDE, SIDES[order.side])]
 
 
 def _terms(
@@ -66,8 +68,7 @@ def _terms(
 ) -> list[Field]:
     fields = {
         tags.HANDL_INST: _AUTOMATED,
-        tags.SYMBOL: route.order.symbol,
-        tags.SIDE: SIDES[route.order.side],
+        **dict(_what(route, connection)),
         tags.TRANSACT_TIME: format_time(now_ns),
         tags.ORDER_QTY: plain(quantity),
         tags.ORD_TYPE: _LIMIT,
@@ -83,7 +84,7 @@ def _terms(
         fields[tags.LOCATE_REQD] = "N"  # the order is already authorised, borrow and all
     if token.ex_destination:
         fields[tags.EX_DESTINATION] = token.ex_destination
-    for tag, value in token.fix_block.items():
+    for tag, value in (connection.order_tags | token.fix_block).items():
         fields[str(tag)] = value
     for marker, tag in connection.marker_tags.items():
         value = getattr(route.receipt.terms.markers, marker)

@@ -51,6 +51,9 @@ _REASONS: dict[str, str] = {
     Access.PROBING: "its session has gone quiet",
     Access.GAP: "its session is recovering lost messages",
     Access.BREAKER: "its breaker latched after repeated rejects",
+    Access.KILLED: "its kill switch is on",
+    Access.SELF_HELP: "self-help is declared against it, so its quote is not protected",
+    Access.LONG_ID: "the order's id is too long for its ClOrdIDs",
     Access.MARKERS: "it needs a regulatory marker that the order lacks",
     Access.FAILED: "it has already failed this order",
     Access.USED: "it has had its turn in this phase",
@@ -73,6 +76,7 @@ _SESSIONS = {
     Access.GAP: "gap",
     Access.FAILED: "",
     Access.USED: "",
+    Access.SELF_HELP: "",
 }
 
 

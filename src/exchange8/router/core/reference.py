@@ -13,7 +13,7 @@ class Reference:
         self.version = version
         self.instruments = {i.symbol: i.instrument(config.market.rules) for i in config.instruments}
         self.venues = {venue.mic: venue for venue in config.venues}
-        self.connections = {connection.name: connection for connection in config.connections}
+        self.connections = {c.name: c for c in config.connections if c.role != "market_data"}
         self.brokers = {config.broker, *(c.broker for c in config.connections if c.broker)}
         routing = config.routing
         self.pause_timeout_ns = routing.pause_timeout_ms * MILLISECOND
@@ -36,7 +36,8 @@ class Reference:
             found = self._by_letter[broker, letter] = {
                 c.mic: c
                 for c in self.config.connections
-                if (c.broker or self.config.broker) == broker
+                if c.role == "orders"
+                and (c.broker or self.config.broker) == broker
                 and (c.slice is None or (c.mic, c.slice) in slices)
             }
         return found

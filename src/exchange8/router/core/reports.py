@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from exchange8.domain.config import Connection
 from exchange8.domain.errors import InputError
 from exchange8.domain.orders import Liquidity
 from exchange8.domain.units import NO_PRICE, NO_SHARES, ONE, Price, Quantity, to_units
@@ -86,7 +87,7 @@ def kind_of(message: Message) -> Kind:
     return by_trans_type or _BY_EXEC_TYPE.get(fields.get(tags.EXEC_TYPE, ""), Kind.UPDATE)
 
 
-def read_report(message: Message, liquidity_tag: str) -> Report:
+def read_report(message: Message, connection: Connection) -> Report:
     """Raises InputError if a trade's terms cannot be read: guessing them would invent a fill."""
     fields = message.fields
     report = Report(
@@ -103,7 +104,8 @@ def read_report(message: Message, liquidity_tag: str) -> Report:
     if report.kind is not Kind.BUST:
         report.quantity = Quantity(_positive(message, tags.LAST_QTY))
         report.price = Price(_positive(message, tags.LAST_PX))
-        report.liquidity = _LIQUIDITY.get(fields.get(liquidity_tag, ""))
+        meanings = connection.liquidity_values or _LIQUIDITY
+        report.liquidity = meanings.get(fields.get(str(connection.liquidity_tag), ""))
         report.charge = _charge(message, report.quantity)
         report.transact_ns = _transact_ns(message)
     return report

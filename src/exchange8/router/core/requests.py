@@ -28,6 +28,7 @@ class Requests:
             raise intake.invalid(
                 "not_after: that time had passed when the order reached the router"
             )
+        self._refuse_if_killed(command.terms)
         route = intake.admit(command.terms, command.actor, self._market.reference, turn.now_ns)
         route.held_until_ns = held_until_ns
         self._lifecycle.begin_attempt(route, turn.now_ns, turn)
@@ -50,6 +51,7 @@ class Requests:
             return PreviewView(
                 already_placed=True, note="It is already placed; a repeat sends nothing."
             )
+        self._refuse_if_killed(terms)
         reference, phases = self._market.reference, self._lifecycle.phases
         route, unused = intake.admit(terms, "", reference, now_ns), Turn(now_ns, Effects())
         self._lifecycle.begin_attempt(route, now_ns, unused)
@@ -125,6 +127,10 @@ class Requests:
             self._lifecycle.finish(route, RouteState.FILLED, turn)
         elif order.state is RouteState.RETURNED and command.done:
             self.cancel(route, Cancel(route.id, command.actor, "done_away"), turn)
+
+    def _refuse_if_killed(self, terms: Terms) -> None:
+        if scope := self._market.controls.killing(terms):
+            raise Refusal(Code.KILL_SWITCH, f"the kill switch is on for {scope}")
 
 
 def _audit(

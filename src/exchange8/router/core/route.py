@@ -5,7 +5,16 @@ from msgspec import Struct
 from exchange8.domain.core import Row
 from exchange8.domain.units import Quantity
 from exchange8.router.core.decisions import Verdict
-from exchange8.router.core.rows import Amendment, Leg, Mandate, Order, Receipt, Trade
+from exchange8.router.core.rows import (
+    Amendment,
+    Attestation,
+    DropCopy,
+    Leg,
+    Mandate,
+    Order,
+    Receipt,
+    Trade,
+)
 
 
 class Route(Struct, eq=False):
@@ -17,6 +26,8 @@ class Route(Struct, eq=False):
     standing: dict[int, Trade | Amendment] = {}  # each trade's present terms, by trade_seq
     by_exec_id: dict[tuple[int, bytes], Trade | Amendment] = {}  # with its leg_seq: its identity
     reclaimable: int = 0
+    attestations: list[Attestation] = []
+    copies: dict[tuple[int | None, bytes], DropCopy] = {}
     # In memory only.
     retry_ns: int | None = None  # when to decide again, if nothing happens first
     awaits_quote: bool = False
@@ -81,4 +92,10 @@ def assemble(rows: list[Row]) -> tuple[list[Route], list[Leg]]:
     for entry in entries:
         if route := routes.get(entry.order_id):
             route.record(entry)
+    for row in rows:
+        if isinstance(row, Attestation | DropCopy) and (route := routes.get(row.order_id or "")):
+            if isinstance(row, Attestation):
+                route.attestations.append(row)
+            else:
+                route.copies.setdefault((row.leg_seq, row.exec_id), row)
     return list(routes.values()), orphans

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from exchange8.domain.config import Token
 from exchange8.domain.instruments import Instrument
+from exchange8.domain.operations import ControlKind
 from exchange8.domain.orders import Liquidity, Side, TimeInForce
 from exchange8.domain.routes import (
     LIVE_LEGS,
     LIVE_ROUTES,
-    ControlKind,
     LegState,
     Phase,
     RouteState,
@@ -85,6 +85,8 @@ class Ending(StrEnum):
     UNFILLED = "unfilled"  # the remainder of an IOC or a peg
     CANCELLED = "cancelled"  # at our request
     NEVER_ARRIVED = "never_arrived"
+    DISCONNECTED = "disconnected"  # by the venue's cancel-on-disconnect
+    RESOLVED = "resolved"  # by an operator
     REJECTED = "rejected"
     VENUE_CANCELLED = "venue_cancelled"
     EXPIRED = "expired"
@@ -213,10 +215,43 @@ class Decision(Struct, frozen=True, gc=False):
 class Control(Struct):
     kind: ControlKind
     scope: str
-    source: str
-    active: bool
+    source: str  # a feed, a session, the guard or the operators
+    actor: str
     reason: str
     changed_ns: int
+    expires_ns: int | None = None
+    active: bool = True
+
+
+class Attestation(Struct, frozen=True):
+    """One person's word for a fill that never reached us."""
+
+    order_id: str
+    seq: int
+    leg_seq: int
+    exec_id: str
+    quantity: Quantity
+    price: Price
+    actor: str
+    evidence: str
+    time_ns: int
+
+
+class DropCopy(Struct, frozen=True):
+    session: str
+    cl_ord_id: bytes
+    exec_id: bytes
+    order_id: str | None  # with leg_seq, if it is about a leg of ours
+    leg_seq: int | None
+    mic: str
+    kind: str
+    amends: bytes
+    quantity: Quantity
+    price: Price
+    liquidity: Liquidity | None
+    charge: Price | None
+    transact_ns: int | None
+    received_ns: int
 
 
 class ReportedCharge(Struct, frozen=True):

@@ -18,7 +18,8 @@ from exchange8.router.core.reference import Reference
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Ending
 
-_FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED)
+_FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED, Ending.RESOLVED)
+_REQUEST_SUFFIX = len("C99")
 _NO_VENUES = VenueList("00", (), ONE, by_charge=False, rest_ms=0)
 
 Tried = dict[str, tuple[Price, ...]]
@@ -124,6 +125,11 @@ class Market:
             seen.unquoted_since_halt = (
                 order.created_ns < resumed_ns + self.reference.pause_timeout_ns
             )
+        for mic in self.controls.bypassed(now_ns):
+            for each in (each for each in venues if each.mic == mic):
+                each.protected = False
+                if phase is not Phase.DIRECT:  # which is how an operator finds out if it is back
+                    each.access = Access.SELF_HELP
         if phase is Phase.RADAR:
             seen.near, seen.rests = self._near(route, now_ns), bool(option.rest_ms)
         elif phase is Phase.SPRAY:
@@ -151,7 +157,9 @@ class Market:
         prices = [
             top.price
             for top in self.fresh_tops(route.order.symbol, -sign, now_ns)
-            if top.size >= lot and (top.venue not in venues or venues[top.venue].protected)
+            if top.size >= lot
+            and (top.venue not in venues or venues[top.venue].protected)
+            and top.venue not in self.controls.bypassed(now_ns)
         ]
         return max(prices, key=lambda price: sign * price, default=None)
 
@@ -165,6 +173,11 @@ class Market:
             return Access.GAP
         if row.session in self.controls.latched:
             return Access.BREAKER
+        if self.controls.venue_is_killed(connection.mic):
+            return Access.KILLED
+        longest = connection.cl_ord_id_length
+        if longest and len(f"{route.id}-{len(route.legs) + 1}") + _REQUEST_SUFFIX > longest:
+            return Access.LONG_ID
         for marker in connection.required_markers:
             if getattr(route.receipt.terms.markers, marker) is None:
                 return Access.MARKERS

@@ -43,6 +43,7 @@ CREATE TABLE routing_connection (
     version          integer NOT NULL,
     session          text    NOT NULL,
     mic              text    NOT NULL,
+    role             text    NOT NULL,
     broker           text    NOT NULL,
     slice            text,
     host             text    NOT NULL,
@@ -98,9 +99,11 @@ CREATE TABLE routing_control (
     kind       text    NOT NULL,
     scope      text    NOT NULL,
     source     text    NOT NULL,
-    active     boolean NOT NULL,
+    actor      text    NOT NULL,
     reason     text    NOT NULL,
     changed_ns bigint  NOT NULL,
+    expires_ns bigint,
+    active     boolean NOT NULL,
     PRIMARY KEY (env_id, partition, kind, scope, source)
 );
 CALL pg_temp.tenant_table('routing_control', 'SELECT, INSERT, UPDATE');
@@ -245,3 +248,41 @@ CREATE TABLE routing_decision (
     PRIMARY KEY (env_id, order_id, seq)
 ) WITH (toast_tuple_target = 8160);
 CALL pg_temp.tenant_table('routing_decision', 'SELECT, INSERT');
+
+CREATE TABLE fill_attestation (
+    env_id    text    NOT NULL,
+    partition integer NOT NULL,
+    order_id  text    NOT NULL,
+    seq       integer NOT NULL,
+    leg_seq   integer NOT NULL,
+    exec_id   text    NOT NULL,
+    quantity  bigint  NOT NULL,
+    price     bigint  NOT NULL,
+    actor     text    NOT NULL,
+    evidence  text    NOT NULL,
+    time_ns   bigint  NOT NULL,
+    PRIMARY KEY (env_id, order_id, seq)
+);
+CALL pg_temp.tenant_table('fill_attestation', 'SELECT, INSERT');
+
+CREATE TABLE drop_copy (
+    env_id      text    NOT NULL,
+    partition   integer NOT NULL,
+    session     text    NOT NULL,
+    cl_ord_id   bytea   NOT NULL,
+    exec_id     bytea   NOT NULL,
+    order_id    text,
+    leg_seq     integer,
+    mic         text    NOT NULL,
+    kind        text    NOT NULL,
+    amends      bytea   NOT NULL,
+    quantity    bigint  NOT NULL,
+    price       bigint  NOT NULL,
+    liquidity   text,
+    charge      bigint,
+    transact_ns bigint,
+    received_ns bigint  NOT NULL,
+    PRIMARY KEY (env_id, partition, session, cl_ord_id, exec_id)
+);
+CREATE INDEX ON drop_copy (env_id, order_id) WHERE order_id IS NOT NULL;
+CALL pg_temp.tenant_table('drop_copy', 'SELECT, INSERT');
