@@ -115,9 +115,7 @@ class Node:
         self._stack.callback(service.stop)
         self._stack.push_async_callback(links.log_out, service, "the node is stopping")
         for c in config.connections:
-            self._spawn(
-                links.dial(service, c.name, (c.host, c.port), contexts[c.name], c.reconnect_ms)
-            )
+            self._spawn(links.dial(service, c, contexts[c.name]))
         for feed in feeds:
             self._spawn(feed.run())
         self._spawn(self._pass_on_halts())

@@ -11,6 +11,7 @@ READS = {
     Action.READ_QUOTES,
     Action.READ_BREAKS,
     Action.READ_ADMIN,
+    Action.READ_METRICS,
     Action.READ_OPENAPI,
 }
 TABLE = {

@@ -45,15 +45,8 @@ def certificates(tmp_path, monkeypatch):
 
 def connection(**changes):
     files = {"tls_ca": "venue.pem", "tls_cert": "broker.pem", "tls_key": "broker.key"}
-    return Connection(
-        mic="XTSE",
-        host="127.0.0.1",
-        port=1,
-        begin_string="FIX.4.4",
-        sender_comp_id="BROKER",
-        target_comp_id="XTSE",
-        **files | changes,
-    )
+    place = {"mic": "XTSE", "host": "127.0.0.1", "port": 1, "target_comp_id": "XTSE"}
+    return Connection(begin_string="FIX.4.4", sender_comp_id="BROKER", **files | place | changes)
 
 
 async def handshake(context, venue="venue", newest=ssl.TLSVersion.TLSv1_3):

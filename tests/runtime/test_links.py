@@ -11,7 +11,7 @@ import pytest
 import uvloop
 
 from exchange8.access.tls import venue_context
-from exchange8.domain.config import Limits
+from exchange8.domain.config import Address, Limits
 from exchange8.domain.core import Close
 from exchange8.fix.core import FixCore
 from exchange8.fix.framing import Framer
@@ -87,6 +87,16 @@ class Node(Records):
         (link,) = self.links.open.values()
         return link
 
+    def dial(self, address, tls=None, reconnect_ms=5, backups=()):
+        to = connection(
+            target_comp_id=self.name.partition(":")[2],
+            host=address[0],
+            port=address[1],
+            backup_hosts=tuple(Address(host=host, port=port) for host, port in backups),
+            reconnect_ms=reconnect_ms,
+        )
+        return self.links.dial(self.service, to, tls)
+
     def received(self):
         return [row.raw for row in self.data.rows(LoggedMessage) if not row.outbound]
 
@@ -140,10 +150,9 @@ class Lab:
         venue.address = self.address_of(server)
         return venue
 
-    async def broker(self, address, tls=None, reconnect_ms=5, **terms):
+    async def broker(self, address, tls=None, reconnect_ms=5, backups=(), **terms):
         broker = await self.node(True, **terms)
-        dial = broker.links.dial(broker.service, broker.name, address, tls, reconnect_ms)
-        broker.dialling = self.spawn(dial)
+        broker.dialling = self.spawn(broker.dial(address, tls, reconnect_ms, backups))
         return broker
 
     async def broker_and_peer(self, tls=(None, None), **terms):

@@ -23,6 +23,7 @@ from exchange8.sandbox.makers import Makers
 from exchange8.sandbox.market import Market
 from exchange8.sandbox.specs import DEFAULT_LISTINGS, DEFAULT_VENUES, LOOPBACK, on_free_ports
 from exchange8.sandbox.venue_inputs import Pegs
+from tests.access.test_tls import connection
 from tests.sandbox.venue_client import (
     CLIENT_SCHEMA,
     INSTRUMENTS,
@@ -56,8 +57,8 @@ async def trader(spec):
 
     async with asyncio.timeout(PATIENCE_S), asyncio.TaskGroup() as tasks:
         tasks.create_task(service.run())
-        address = LOOPBACK, spec.port
-        dial = tasks.create_task(links.dial(service, f"BROKER:{spec.mic}", address, None, 10))
+        to = connection(host=LOOPBACK, port=spec.port, target_comp_id=spec.mic, reconnect_ms=10)
+        dial = tasks.create_task(links.dial(service, to, None))
         await logged_on.wait()
         yield order
         dial.cancel()

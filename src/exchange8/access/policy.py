@@ -22,6 +22,7 @@ class Action(StrEnum):
     READ_BREAKS = "exchange8:sor:breaks:read"
     READ_ADMIN = "exchange8:sor:admin:read"  # the routing tables and the blotter
     OPERATE = "exchange8:sor:operate"  # controls, such as lifting a halt or a breaker
+    READ_METRICS = "exchange8:sor:metrics:read"
     READ_OPENAPI = "exchange8:sor:openapi:read"
 
 

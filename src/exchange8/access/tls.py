@@ -2,21 +2,26 @@
 
 import ssl
 from pathlib import Path
-from typing import NoReturn
 
+from exchange8.access.secrets import read_secret
 from exchange8.domain.config import Connection
 from exchange8.domain.errors import InputError
+from exchange8.runtime.handshake import RecordingContext
+
+_VERSIONS = {"1.2": ssl.TLSVersion.TLSv1_2, "1.3": ssl.TLSVersion.TLSv1_3}
 
 
 def venue_context(connection: Connection) -> ssl.SSLContext | None:
     """The context to connect with, or None if the connection asks for plain TCP."""
     if not connection.tls:
         return None
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the certificate and the host name
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    # From 3.5, OpenSSL's own list of groups begins with X25519MLKEM768, and it knows ML-DSA. The
+    # one setter that Python has, `set_ecdh_curve`, would replace that list with a single curve.
+    context = RecordingContext(ssl.PROTOCOL_TLS_CLIENT)  # checks the certificate and the host name
+    context.minimum_version = _VERSIONS[connection.tls_min_version]
     try:
         _trust(context, connection.tls_ca)
-        _identify(context, connection.tls_cert or "", connection.tls_key or "")
+        _identify(context, connection)
     except InputError as error:
         raise InputError(f"connection {connection.name}: {error}") from None
     return context
@@ -33,23 +38,37 @@ def _trust(context: ssl.SSLContext, authority: str | None) -> None:
         raise InputError(f"tls_ca {authority} must hold certificates in PEM format") from None
 
 
-def _identify(context: ssl.SSLContext, certificate: str, key: str) -> None:
-    def refuse_to_prompt() -> NoReturn:
+def _identify(context: ssl.SSLContext, connection: Connection) -> None:
+    certificate, key = connection.tls_cert or "", connection.tls_key or ""
+    reference = connection.tls_key_secret_ref
+    secret = read_secret(reference) if reference else None
+    locked = False
+
+    def password() -> str:
         # Without a callback, OpenSSL would stop the node to ask on the terminal.
-        raise InputError(
-            f"tls_key {key} is protected by a password; write a copy without one "
-            "(`openssl pkey -in KEY -out COPY`) that only this user can read"
-        )
+        nonlocal locked
+        locked = True
+        if secret is None:
+            raise InputError(
+                f"tls_key {key} is protected by a password; "
+                "say where it is with tls_key_secret_ref, as env:NAME or file:PATH"
+            )
+        return secret
 
     _check_readable("tls_cert", certificate)
     _check_readable("tls_key", key)
     try:
-        context.load_cert_chain(certificate, key, refuse_to_prompt)
-    except ssl.SSLError as error:
-        reason = f" ({error.reason.lower().replace('_', ' ')})" if error.reason else ""
+        context.load_cert_chain(certificate, key, password)
+    except InputError:
+        raise
+    except (ssl.SSLError, ValueError) as error:  # the latter for a password too long to be right
+        reason = getattr(error, "reason", None)
+        if locked and reason != "KEY_VALUES_MISMATCH":
+            raise InputError(f"secret {reference} is not the password of tls_key {key}") from None
+        why = f" ({reason.lower().replace('_', ' ')})" if reason else ""
         raise InputError(
             f"tls_cert {certificate} and tls_key {key} must be a certificate and its own "
-            f"private key, in PEM format{reason}"
+            f"private key, in PEM format, of a kind that {ssl.OPENSSL_VERSION} knows{why}"
         ) from None
 
 

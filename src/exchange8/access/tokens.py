@@ -45,6 +45,7 @@ _READS = (
     "exchange8:quotes:read",
     "exchange8:breaks:read",
     "exchange8:sor:admin:read",
+    "exchange8:metrics:read",
 )
 _SCOPES = {
     Role.ADMIN: ("sentin8:env:admin",),

@@ -1,6 +1,5 @@
 """Printing. Text from users and venues is never markup."""
 
-import logging
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -12,6 +11,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from exchange8.domain.units import plain
+from exchange8.runtime import logs
 
 _PIPE_WIDTH = 1000  # whatever reads a pipe wants each sentence and row on one line
 
@@ -62,4 +62,5 @@ def progress() -> Progress:
 
 
 def start_logging(level: int) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
+    """To stderr: text for a person at a terminal, and JSON for anything else."""
+    logs.start(level, as_json=not os.isatty(2))

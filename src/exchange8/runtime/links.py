@@ -3,22 +3,32 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Protocol, cast
 
-from exchange8.domain.config import Limits
+from msgspec.structs import replace
+
+from exchange8.domain.config import Address, Connection, Limits
 from exchange8.domain.core import Dial, Outgoing, Send
 from exchange8.domain.errors import Refusal
+from exchange8.domain.link_status import LinkStatus
+from exchange8.fix import message_types as types
 from exchange8.fix.events import Connected, Disconnected, LinkEvent, LogOut, Received
 from exchange8.fix.framing import Framer
+from exchange8.fix.message import Message
+from exchange8.runtime.dialler import Dialler
+from exchange8.runtime.handshake import negotiated
+from exchange8.runtime.logs import fields
 
 log = logging.getLogger(__name__)
 
 _CONNECT_TIMEOUT_S = 5
 _GREETING_TIMEOUT_S = 10  # for an accepted socket's first message
 _CLOSE_TIMEOUT_S = 2
+_SETTLED_S = 1  # a host that drops us sooner, even after its Logon, gives way to the next
 
 
 class Inbox(Protocol):
@@ -35,31 +45,53 @@ class Inbox(Protocol):
 
 
 class Link(asyncio.Protocol):
-    def __init__(self, links: "SocketLinks", inbox: Inbox, session: str | None) -> None:
+    _transport: asyncio.Transport
+
+    def __init__(
+        self,
+        links: "SocketLinks",
+        inbox: Inbox,
+        session: str | None,
+        address: str | None = None,
+        backup: bool = False,
+    ) -> None:
+        """One that we dial has a session and an address. One that we accept has neither."""
         self.id = next(links.ids)
+        self.session = session
+        self.status = LinkStatus(address, backup)
+        self.greeted = False  # the peer has sent a Logon
         self.closed = asyncio.Event()
         self._links = links
         self._inbox = inbox
-        self._session = session
         self._framer = Framer(links.limits.fix_message_bytes)
         self._why = ""  # if it is we who close it
         self._abort_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        if self.closed.is_set():  # it was abandoned while it was being made
+            self._transport.abort()
+            return
         if not self._inbox.running.is_set():
             self.abort("the writer is not running")
             return
+        if self.session and not self._links.wants(self.session):
+            self.abort("the session is no longer wanted")
+            return
+        if self.session and (tls := transport.get_extra_info("ssl_object")):
+            self.status = replace(self.status, tls=negotiated(tls))
         self._links.open[self.id] = self
-        self._inbox.tell(Connected(self.id, self._session))
-        if self._session is None:
+        self._inbox.tell(Connected(self.id, self.session))
+        if self.session is None:
             self._abort_in(_GREETING_TIMEOUT_S, "no Logon came")
 
     def data_received(self, data: bytes) -> None:
         if self._why:  # TLS may still deliver what it had buffered
             return
         for message in self._framer.feed(data):
-            self._cancel_abort()
+            if not self.greeted:
+                self._cancel_abort()
+                self.greeted = isinstance(message, Message) and message.type == types.LOGON
             self._inbox.tell(Received(self.id, message))
         if self._inbox.lagging:
             self._transport.pause_reading()
@@ -69,9 +101,15 @@ class Link(asyncio.Protocol):
         self._cancel_abort()
         self.closed.set()
         why = self._why or str(error or "") or "the peer closed the connection"
-        log.info("%s closed: %s", self._session or f"link {self.id}", why)
+        log.debug("%s closed: %s", self.session or f"link {self.id}", why)
         if self._links.open.pop(self.id, None):
             self._inbox.tell(Disconnected(self.id, why))
+
+    def abandon(self, why: str) -> None:
+        """A dial that is cut short may have made the connection, and may never report its loss."""
+        if self.id in self._links.open:
+            self.abort(why)
+        self.connection_lost(None)
 
     def write(self, data: bytes) -> None:
         if self._transport.is_closing():
@@ -115,6 +153,14 @@ class SocketLinks:
         self.open: dict[int, Link] = {}
         self.wanted: dict[str, bool] = {}
         self.dial_errors: dict[str, str] = {}  # by session, while it cannot be reached
+        self._diallers: dict[str, Dialler] = {}
+
+    def wants(self, session: str) -> bool:
+        return self.wanted.get(session, True)
+
+    def status(self, session: str) -> LinkStatus:
+        link = self._link_of(session)
+        return link.status if link else LinkStatus(dial_error=self.dial_errors.get(session, ""))
 
     def release(self, sends: Sequence[Outgoing]) -> None:
         """One write for each socket, however many messages the batch made."""
@@ -124,7 +170,7 @@ class SocketLinks:
             if isinstance(send, Send):
                 chunks.setdefault(send.link, []).append(send.data)
             elif isinstance(send, Dial):
-                self.wanted[send.session] = send.wanted
+                self._set_wanted(send.session, send.wanted)
             else:
                 closes.append(send)
         for link_id, data in chunks.items():
@@ -139,9 +185,16 @@ class SocketLinks:
         for link in links.values():
             link.abort("the writer stood down")
 
-    async def log_out(self, inbox: Inbox, why: str) -> None:
-        """End every session politely, waiting briefly for the peers' last reports."""
-        links = list(self.open.values())
+    async def log_out(
+        self, inbox: Inbox, why: str, sessions: Collection[str] | None = None
+    ) -> None:
+        """End these dialled sessions, or all links, waiting briefly for the peers' last reports.
+
+        Cancel a session's `dial` first, or it will connect again.
+        """
+        links = [
+            each for each in self.open.values() if sessions is None or each.session in sessions
+        ]
         for link in links:
             inbox.tell(LogOut(link.id, why))
         with suppress(TimeoutError, Refusal):
@@ -150,34 +203,76 @@ class SocketLinks:
                     await link.closed.wait()
                     # The peer may close before we have committed what it sent. This queues last.
                     await inbox.ask(Disconnected(link.id, why))
+        for link in links:
+            link.abandon(why)
 
     async def listen(self, inbox: Inbox, host: str, port: int) -> asyncio.Server:
         loop = asyncio.get_running_loop()
         return await loop.create_server(lambda: Link(self, inbox, None), host, port)
 
-    async def dial(
+    async def dial(self, inbox: Inbox, connection: Connection, tls: ssl.SSLContext | None) -> None:
+        """Keep a session connected while the writer runs and wants it, until cancelled.
+
+        Cancelling leaves a link that is open to `log_out`, and closes one that is half made.
+        """
+        session = connection.name
+        dialler = Dialler(connection, inbox.running, partial(self.wants, session))
+        self._diallers[session] = dialler
+        try:
+            if inherited := self._link_of(session):
+                await inherited.closed.wait()
+            await dialler.run(partial(self._visit, inbox, session, tls, {}))
+        finally:
+            if self._diallers.get(session) is dialler:
+                del self._diallers[session]
+                self.dial_errors.pop(session, None)
+
+    async def _visit(
         self,
         inbox: Inbox,
         session: str,
-        address: tuple[str, int],
         tls: ssl.SSLContext | None,
-        reconnect_ms: int,
-    ) -> None:
-        """Keep a session connected whenever the writer runs, until cancelled."""
-        loop = asyncio.get_running_loop()
-        while True:
-            await inbox.running.wait()
-            try:
-                async with asyncio.timeout(_CONNECT_TIMEOUT_S):
-                    _, link = await loop.create_connection(
-                        lambda: Link(self, inbox, session), *address, ssl=tls
-                    )
-            except (OSError, ValueError) as error:  # the latter for a host that is not a name
-                why = f"cannot reach {address[0]}:{address[1]}: {str(error) or 'timed out'}"
-                if self.dial_errors.get(session) != why:
-                    log.warning("%s %s", session, why)
+        reported: dict[str, str],
+        to: Address,
+        backup: bool,
+    ) -> bool:
+        """Hold a link to one host to its end, and say whether the host served well."""
+        loop, address = asyncio.get_running_loop(), f"{to.host}:{to.port}"
+        link, about = Link(self, inbox, session, address, backup), fields(session=session)
+        try:
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+                await loop.create_connection(lambda: link, to.host, to.port, ssl=tls)
+        except (OSError, ValueError) as error:  # the latter for a host that is not a name
+            why = f"cannot reach {address}: {_cause(error)}"
+            link.abandon(why)
+            if reported.get(address) != why:  # an outage is one line for each host, however long
+                log.warning("%s", why, extra=about)
+            reported[address] = why
+            if self.wants(session):
                 self.dial_errors[session] = why
-            else:
-                self.dial_errors.pop(session, None)
-                await link.closed.wait()
-            await asyncio.sleep(reconnect_ms / 1000)
+            return False
+        except asyncio.CancelledError:
+            link.abandon("dialling was stopped")
+            raise
+        reported.pop(address, None)
+        self.dial_errors.pop(session, None)
+        log.info("connected to %s (%s)", address, link.status.security, extra=about)
+        settled_s = loop.time() + _SETTLED_S
+        await link.closed.wait()
+        return link.greeted and loop.time() >= settled_s
+
+    def _link_of(self, session: str) -> Link | None:
+        return next((link for link in self.open.values() if link.session == session), None)
+
+    def _set_wanted(self, session: str, wanted: bool) -> None:
+        if wanted != self.wants(session):
+            self.dial_errors.pop(session, None)
+            if dialler := self._diallers.get(session):
+                dialler.wake()
+        self.wanted[session] = wanted
+
+
+def _cause(error: Exception) -> str:
+    """Two errors come with no text: our own timeout, and a hang-up in the middle of a handshake."""
+    silent = "timed out" if isinstance(error, TimeoutError) else "it hung up on the TLS handshake"
+    return str(error) or silent
