@@ -30,10 +30,16 @@ class Message(Struct, frozen=True, gc=False):
     raw: bytes
     type: str
     fields: dict[str, str]  # a tag that repeats has its last value here; `pairs` has them all
+    may_repeat: bool = True  # false if no tag can have repeated
 
     def pairs(self) -> list[Field]:
         """Every field in wire order, which is what gives repeating groups their meaning."""
-        return list(_scan(self.raw.decode("latin-1")))
+        if not self.may_repeat:
+            return list(self.fields.items())
+        text = self.raw.decode("latin-1")
+        if _LENGTH_TAGS.isdisjoint(self.fields):
+            return [part.partition("=")[::2] for part in text[:-1].split(SOH)]
+        return list(_scan(text))
 
     def number(self, tag: str) -> int | None:
         """The tag's value, if it is there and is a whole number of a sane size."""
@@ -65,7 +71,7 @@ def parse(raw: bytes) -> Message | None:
             return None
     if len(parts) < 4 or not parts[2].startswith("35="):
         return None
-    return Message(raw, parts[2][3:], fields)
+    return Message(raw, parts[2][3:], fields, len(fields) < len(parts))
 
 
 def _scan(text: str) -> Iterator[Field]:
@@ -109,10 +115,10 @@ def checksum(data: bytes | bytearray) -> int:
     return sum(adler32(data[at : at + 256]) - 1 for at in range(0, len(data), 256)) & 0xFF
 
 
-def readable(value: str) -> str:
+def readable(value: str, longest: int = 200) -> str:
     """A peer's text, made safe for a log, a terminal or a `text` column."""
     text = value.encode("latin-1").decode(errors="replace")
-    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text[:200])
+    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text[:longest])
 
 
 def wire_text(text: str) -> str:
