@@ -5,8 +5,10 @@ from ipaddress import ip_address
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 
 from exchange8.access.tls import venue_context
 from exchange8.domain.config import Connection
@@ -15,15 +17,16 @@ from exchange8.domain.errors import InputError
 PEM, PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 
 
-def certify(folder, name, address="127.0.0.1", password=None):
+def certify(folder, name, address="127.0.0.1", password=None, key=None):
     """Write `name.pem`, a certificate that is its own authority, and `name.key`."""
-    key, now = Ed25519PrivateKey.generate(), datetime.now(UTC)
+    key, now = key or Ed25519PrivateKey.generate(), datetime.now(UTC)
+    digest = hashes.SHA256() if isinstance(key, RSAPrivateKey | EllipticCurvePrivateKey) else None
     subject = x509.Name.from_rfc4514_string(f"CN={name}")
     day = timedelta(days=1)
     certificate = (
         x509.CertificateBuilder(subject, subject, key.public_key(), 1, now - day, now + day)
         .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(address))]), False)
-        .sign(key, None)
+        .sign(key, digest)
     )
     lock = (
         serialization.BestAvailableEncryption(password)
@@ -41,6 +44,9 @@ def certificates(tmp_path, monkeypatch):
     certify(tmp_path, "broker")
     certify(tmp_path, "elsewhere", address="127.0.0.2")
     certify(tmp_path, "locked", password=b"hunter2")
+    monkeypatch.setenv("RIGHT", "hunter2")
+    monkeypatch.setenv("WRONG", "hunter22")
+    monkeypatch.setenv("LONG", "hunter2" * 1000)
 
 
 def connection(**changes):
@@ -100,6 +106,23 @@ async def test_a_venue_that_stops_at_tls_1_2_is_refused():
         await handshake(venue_context(connection()), newest=ssl.TLSVersion.TLSv1_2)
 
 
+async def test_tls_1_2_can_be_asked_for_and_is_still_verified_and_still_second_best():
+    old, lenient = ssl.TLSVersion.TLSv1_2, venue_context(connection(tls_min_version="1.2"))
+    assert await handshake(lenient, newest=old) == ("TLSv1.2", b"broker")
+    assert await handshake(lenient) == ("TLSv1.3", b"broker")
+    with pytest.raises(ssl.SSLCertVerificationError):
+        await handshake(lenient, venue="elsewhere", newest=old)
+
+
+async def test_a_key_is_unlocked_by_a_secret_reference(tmp_path):
+    certify(tmp_path, "broker", password=b"hunter2")
+    context = venue_context(connection(tls_key_secret_ref="env:RIGHT"))
+    assert await handshake(context) == ("TLSv1.3", b"broker")
+
+
+LOCKED = {"tls_cert": "locked.pem", "tls_key": "locked.key"}
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -109,7 +132,11 @@ async def test_a_venue_that_stops_at_tls_1_2_is_refused():
         ({"tls_ca": "venue.key"}, "tls_ca venue.key must hold certificates"),
         ({"tls_cert": "broker.key"}, "must be a certificate and its own private key"),
         ({"tls_key": "venue.key"}, "key values mismatch"),
-        ({"tls_cert": "locked.pem", "tls_key": "locked.key"}, "protected by a password"),
+        (LOCKED, "protected by a password; say where it is with tls_key_secret_ref"),
+        (LOCKED | {"tls_key_secret_ref": "env:WRONG"}, "env:WRONG is not the password"),
+        (LOCKED | {"tls_key_secret_ref": "env:LONG"}, "env:LONG is not the password"),
+        (LOCKED | {"tls_key_secret_ref": "hunter2"}, "never as its value"),
+        ({"tls_key": "locked.key", "tls_key_secret_ref": "env:RIGHT"}, "key values mismatch"),
         ({"tls_key": "-----BEGIN PRIVATE KEY-----\nhunter2"}, "not its contents"),
     ],
 )

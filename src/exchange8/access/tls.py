@@ -9,6 +9,7 @@ from exchange8.domain.errors import InputError
 from exchange8.runtime.handshake import RecordingContext
 
 _VERSIONS = {"1.2": ssl.TLSVersion.TLSv1_2, "1.3": ssl.TLSVersion.TLSv1_3}
+_NOT_A_PAIR = ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED")  # the key itself was read
 
 
 def venue_context(connection: Connection) -> ssl.SSLContext | None:
@@ -63,7 +64,7 @@ def _identify(context: ssl.SSLContext, connection: Connection) -> None:
         raise
     except (ssl.SSLError, ValueError) as error:  # the latter for a password too long to be right
         reason = getattr(error, "reason", None)
-        if locked and reason != "KEY_VALUES_MISMATCH":
+        if locked and reason not in _NOT_A_PAIR:
             raise InputError(f"secret {reference} is not the password of tls_key {key}") from None
         why = f" ({reason.lower().replace('_', ' ')})" if reason else ""
         raise InputError(
