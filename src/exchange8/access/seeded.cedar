@@ -41,6 +41,10 @@ when { principal.scopes.contains("exchange8:sor:admin:read") };
 permit (principal, action == Action::"exchange8:sor:operate", resource)
 when { principal.scopes.contains("exchange8:sor:operate") };
 
+@id("read-metrics")
+permit (principal, action == Action::"exchange8:sor:metrics:read", resource)
+when { principal.scopes.contains("exchange8:metrics:read") };
+
 @id("read-openapi")
 permit (principal, action == Action::"exchange8:sor:openapi:read", resource)
 unless { principal.roles.isEmpty() };
