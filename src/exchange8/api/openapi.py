@@ -34,6 +34,7 @@ def document(endpoints: Sequence[Endpoint]) -> Json:
 
 def _operation(endpoint: Endpoint, content: dict[Any, Json]) -> Json:
     handler = endpoint.handler
+    media_type = "text/plain" if endpoint.result is str else "application/json"
     operation: Json = {
         "operationId": f"{handler.__module__.rpartition('.')[2]}_{handler.__name__}",
         "summary": handler.__doc__,
@@ -42,7 +43,7 @@ def _operation(endpoint: Endpoint, content: dict[Any, Json]) -> Json:
         "responses": {
             str(endpoint.status): {
                 "description": "Done",
-                "content": {"application/json": content[endpoint.result]},
+                "content": {media_type: content[endpoint.result]},
             },
             "default": {
                 "description": "Refused",

@@ -8,8 +8,10 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from msgspec import json
 
+from exchange8.api.request_ids import REQUEST_ID
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.wire import Problem
+from exchange8.runtime.logs import fields
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ STATUSES = {
     Code.OUTCOME_UNKNOWN: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_WORTH_A_LINE = (Code.INTERNAL, Code.SET_ASIDE, Code.OUTCOME_UNKNOWN)  # other refusals did nothing
 
 
 def _without_request(record: logging.LogRecord) -> bool:
@@ -66,6 +69,9 @@ async def as_problems(
     try:
         return await handler(request)
     except Refusal as refusal:
+        if refusal.code in _WORTH_A_LINE:
+            about = fields(request_id=request[REQUEST_ID], code=refusal.code, path=request.path)
+            log.error("request failed: %s", refusal.detail, extra=about)
         return problem(refusal)
     except web.HTTPNotFound:
         return problem(Refusal(Code.NOT_FOUND, "there is no such path; see /openapi.json"))
@@ -74,5 +80,7 @@ async def as_problems(
         response.headers["Allow"] = error.headers["Allow"]
         return response
     except Exception:
-        log.exception("%s %r failed", request.method, request.path)
-        return problem(Refusal(Code.INTERNAL, "the request failed; the node's log says why"))
+        about = fields(request_id=request[REQUEST_ID], method=request.method, path=request.path)
+        log.exception("request failed", extra=about)
+        why = f"the request failed; the node's log says why, under request_id {request[REQUEST_ID]}"
+        return problem(Refusal(Code.INTERNAL, why))
