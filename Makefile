@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
 INSTALL := $(PIP) install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-install lint bench pins clean
+.PHONY: install quickfix demo test test-install lint bench pins clean
 .NOTPARALLEL:
 
 install: $(VENV)/installed-dev
@@ -27,6 +27,10 @@ $(VENV)/installed-dev: $(VENV)/created pyproject.toml constraints.txt
 	$(INSTALL) --editable '.[dev]'
 	@touch $(VENV)/installed $@
 
+# For the tests and benchmarks that use QuickFIX. It takes a C++ compiler and five minutes.
+quickfix: install
+	$(INSTALL) --editable '.[dev,quickfix]'
+
 demo: $(VENV)/installed
 	$(BIN)/exchange8 demo --once
 
@@ -47,7 +51,7 @@ bench: install
 
 pins: install
 	$(PIP) install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
-	{ head -1 constraints.txt; $(PIP) freeze --exclude-editable; } > constraints.new
+	{ head -1 constraints.txt; $(PIP) freeze --exclude-editable --exclude quickfix; } > constraints.new
 	mv constraints.new constraints.txt
 
 clean:
