@@ -4,13 +4,22 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bench import decision, first_leg
+from bench import decision, first_leg, fix_speed, sessions
 from bench.timing import fdatasync_us
+from exchange8.runtime.server_binaries import CHOICE
 
-BENCHMARKS = {"decision": decision.run, "first-leg": first_leg.run}
+BENCHMARKS = {
+    "decision": decision.run,
+    "first-leg": first_leg.run,
+    "fix": fix_speed.run,
+    "sessions": sessions.run,
+}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"no benchmark is called {unknown.pop()}; choose from {', '.join(BENCHMARKS)}")
+# The shell's settings could lead a benchmark's node to a real database.
+for name in [name for name in os.environ if name.startswith("EXCHANGE8_") and name != CHOICE]:
+    del os.environ[name]
 # In the checkout rather than in /tmp, which is often memory and syncs for nothing.
 with TemporaryDirectory(prefix=".bench-", dir=Path.cwd()) as folder:
     sync_us = fdatasync_us(Path(folder))
