@@ -1,0 +1,133 @@
+"""A FIX session as a quote feed.
+
+It has a writer of its own, so that quotes never wait in the router's queue or reach its database.
+"""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+
+from msgspec.structs import replace
+
+from exchange8.domain.config import Connection, Limits
+from exchange8.domain.core import Effects, Key, Row, TookOver
+from exchange8.domain.quotes import FeedHealth, QuoteBoard
+from exchange8.feeds.market_data_subscriber import Ledger, Subscriber
+from exchange8.feeds.receiver import FeedStatus
+from exchange8.feeds.stream import OnStatus
+from exchange8.fix import message_types as types
+from exchange8.fix import tags
+from exchange8.fix.core import FixCore, SessionInput
+from exchange8.fix.events import Delivered, LinkEvent, Received
+from exchange8.fix.message import Message
+from exchange8.fix.session import Session
+from exchange8.fix.settings import Settings
+from exchange8.runtime.links import SocketLinks
+from exchange8.runtime.service import WriterService
+from exchange8.runtime.store import Position
+from exchange8.runtime.writer import Writer
+
+_log = logging.getLogger(__name__)
+
+
+class MarketDataFeed:
+    def __init__(
+        self,
+        connection: Connection,
+        settings: Settings,
+        tls: ssl.SSLContext | None,
+        limits: Limits,
+        board: QuoteBoard,
+        clock: Callable[[], int],
+        on_status: OnStatus,
+    ) -> None:
+        self.links = SocketLinks(limits)
+        self._connection, self._tls = connection, tls
+        self._ledger = Ledger(connection.name, FeedHealth())
+        subscriber = partial(Subscriber, connection, limits, board, on_status, self._ledger)
+        new_core = partial(MarketDataCore, settings, subscriber)
+        writer: Writer[LinkEvent] = Writer(new_core, NoStore(), self.links, clock)
+        self._service = WriterService(writer, clock)
+
+    @property
+    def rejects(self) -> int:
+        """How many of our requests the venue has refused."""
+        return self._ledger.rejects
+
+    def status(self) -> FeedStatus:
+        ledger = self._ledger
+        return FeedStatus(
+            ledger.name, ledger.connected, ledger.quotes, ledger.malformed, ledger.gaps
+        )
+
+    async def run(self) -> None:
+        """Stay subscribed until cancelled, and then log out."""
+        service = self._service
+        writing = asyncio.create_task(service.run())
+        try:
+            await self.links.dial(service, self._connection, self._tls)
+        finally:
+            try:
+                await self.links.log_out(service, "the feed is stopping")
+            finally:
+                service.stop()
+                self._ledger.disconnect()
+                await writing
+
+
+class MarketDataCore(FixCore[LinkEvent]):
+    """Also tells the subscriber what a session keeps to itself, as freshness depends on it."""
+
+    application: Subscriber
+
+    def __init__(
+        self, settings: Settings, subscriber: Callable[[Mapping[str, Session]], Subscriber]
+    ) -> None:
+        super().__init__([replace(settings, reset_on_logon=True)], subscriber)
+        self._name = settings.name
+
+    def apply(self, item: SessionInput | Delivered | TookOver, now_ns: int, out: Effects) -> None:
+        subscriber, row = self.application, self.sessions[self._name].row
+        due, delivered = row.next_in, subscriber.delivered
+        try:
+            super().apply(item, now_ns, out)
+        except Exception:  # the writer starts again with a new core, which closes the link
+            _log.exception("feed %s failed, and will connect again", self._name)
+            raise
+        if not (isinstance(item, Received) and item.link == row.link):
+            return
+        message = item.message
+        if not isinstance(message, Message):
+            subscriber.unreadable(f"a message is {message.value}", now_ns)
+            return
+        if message.type == types.RESEND_REQUEST:
+            subscriber.lose_all("the venue missed requests of ours", now_ns)
+        elif message.type not in types.SESSION_ONLY:
+            in_turn = message.number(tags.MSG_SEQ_NUM) == due
+            if in_turn and subscriber.delivered == delivered:
+                subscriber.unreadable("the session rejected a message", now_ns)
+        subscriber.heard(now_ns)
+
+
+class NoStore:
+    """Keeps nothing. No quote is worth sending again, and each Logon resets the numbers."""
+
+    def __init__(self) -> None:
+        self._position = Position()
+
+    async def take_over(self) -> Position:
+        return self._position
+
+    async def load(self) -> list[Row]:
+        return []
+
+    async def fetch(self, keys: Collection[Key]) -> list[Row]:
+        return []
+
+    async def commit(self, position: Position, rows: Sequence[Row]) -> None:
+        self._position = position
+
+    async def close(self) -> None:
+        """There is no lease to give up."""
