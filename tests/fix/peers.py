@@ -1,8 +1,9 @@
 """A session under the real writer on a virtual clock, and a peer that says what a test tells it."""
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from exchange8.domain.core import Break, TookOver
+from exchange8.domain.core import Break, Dial, Reconfigured, TookOver
 from exchange8.domain.units import SECOND
 from exchange8.fix.core import FixCore
 from exchange8.fix.events import AskedFor, Connected, Delivered, LogOut, SequenceBroken
@@ -47,8 +48,8 @@ class Application:
         self.sessions, self.count = sessions, Count()
 
     def apply(self, item, now_ns, out):
-        (session,) = self.sessions.values()
         if isinstance(item, str):
+            (session,) = self.sessions.values()
             (_, kind), *fields = (tuple(field.split("=", 1)) for field in item.split("|"))
             session.send(kind, fields, now_ns, out)
         elif isinstance(item, Delivered):
@@ -136,6 +137,7 @@ class Records:
 class Side(Host, Records):
     def __init__(self, world, settings, application=Application):
         self.settings, self._application, self._sent = settings, application, []
+        self._dials = []
         super().__init__(world, SCHEMA, self._new_core)
         self.start()
 
@@ -152,7 +154,9 @@ class Side(Host, Records):
         terms = self.settings
         who = terms.sender_comp_id, terms.target_comp_id, terms.begin_string
         for send in sends:
-            if send.link in self.ends:
+            if isinstance(send, Dial):
+                self._dials.append(send.wanted)
+            elif send.link in self.ends:
                 self._sent.append(spelled(send.data, *who) if hasattr(send, "data") else "close")
             super().release([send])
 
@@ -164,6 +168,16 @@ class Side(Host, Records):
     def sent(self):
         sent, self._sent = self._sent, []
         return sent
+
+    def dials(self):
+        """What it has said of being dialled since the last call."""
+        dials, self._dials = self._dials, []
+        return dials
+
+    def reconfigure(self, **terms):
+        self.settings = replace(self.settings, **terms)
+        self.tell(Reconfigured())
+        return self.wait()
 
     def send(self, *texts):
         for text in texts:

@@ -6,11 +6,25 @@ from exchange8.fix.message import Message
 from exchange8.fix.rejects import Fault, Reason
 from exchange8.fix.settings import Settings
 from exchange8.fix.timestamps import parse_time
+from exchange8.fix.validation import dictionary_fault
 
 _REQUIRED_NUMBERS = {
     types.LOGON: (tags.HEART_BT_INT,),
     types.RESEND_REQUEST: (tags.BEGIN_SEQ_NO, tags.END_SEQ_NO),
     types.SEQUENCE_RESET: (tags.NEW_SEQ_NO,),
+}
+# Tags that we act on and that no repeating group of these types holds, by type. Of two values for
+# one of them, either could be the true one.
+_HEADER_READ = frozenset({"34", "35", "43", "49", "52", "56", "122"})
+_ORDER_READ = frozenset({"11", "37", "39", "41"})
+_TRADE_READ = frozenset({"12", "13", "14", "17", "19", "20", "31", "32", "38", "150", "151"})
+_READ_ONCE = {
+    **dict.fromkeys(types.SESSION_ONLY, _HEADER_READ | {"7", "16", "36", "108", "123", "141"}),
+    types.EXECUTION_REPORT: _HEADER_READ | _ORDER_READ | _TRADE_READ,
+    types.CANCEL_REJECT: _HEADER_READ | _ORDER_READ | {"102", "434"},
+    types.REJECT: _HEADER_READ | {"45", "372"},
+    types.BUSINESS_REJECT: _HEADER_READ | {"45", "372", "379"},
+    types.SECURITY_STATUS: _HEADER_READ | {"55", "326"},
 }
 
 
@@ -33,7 +47,26 @@ def arrival_fault(message: Message, settings: Settings, now_ns: int) -> Fault | 
     return None
 
 
-def content_fault(message: Message) -> Fault | None:
+def content_fault(message: Message, settings: Settings) -> Fault | None:
+    """Why the message must be rejected, if it must. The session outlives these."""
+    fault, dictionary = _session_fault(message), settings.dictionary
+    # A venue's dictionary may leave out the session's own messages.
+    if dictionary and (message.type in dictionary.bodies or message.type not in types.SESSION_ONLY):
+        fault = fault or dictionary_fault(message, dictionary, settings.strict)
+    return fault or (_repeat_fault(message) if message.may_repeat else None)
+
+
+def _repeat_fault(message: Message) -> Fault | None:
+    if read_once := _READ_ONCE.get(message.type):
+        seen = set()
+        for tag, _ in message.pairs():
+            if tag in seen and tag in read_once:
+                return Fault(Reason.TAG_APPEARS_MORE_THAN_ONCE, tag)
+            seen.add(tag)
+    return None
+
+
+def _session_fault(message: Message) -> Fault | None:
     """Are the fields that the session itself reads all there, and readable?"""
     fields = message.fields
     for tag in tags.MSG_TYPE, tags.SENDER_COMP_ID, tags.TARGET_COMP_ID:

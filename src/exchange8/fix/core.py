@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Generic, Protocol, TypeVar
 
-from exchange8.domain.core import Break, Close, Core, Effects, Key, Row, TookOver
+from exchange8.domain.core import Break, Close, Core, Effects, Key, Reconfigured, Row, TookOver
+from exchange8.domain.errors import Code, Refusal
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
+from exchange8.fix.controls import carry_out
 from exchange8.fix.events import (
     Connected,
     Delivered,
@@ -15,6 +17,7 @@ from exchange8.fix.events import (
     Received,
     ResendDue,
     SequenceBroken,
+    SessionCommand,
     SessionEvent,
     Undelivered,
 )
@@ -28,6 +31,8 @@ from exchange8.fix.states import State
 In = TypeVar("In")
 In_contra = TypeVar("In_contra", contravariant=True)
 
+SessionInput = LinkEvent | SessionCommand
+
 
 class Application(Core[In_contra | SessionEvent], Protocol[In_contra]):
     def may_resend(self, session: str, message: Message, sent_ns: int, now_ns: int) -> bool:
@@ -35,7 +40,7 @@ class Application(Core[In_contra | SessionEvent], Protocol[In_contra]):
 
 
 class FixCore(Generic[In]):
-    """Takes link events for its sessions, and passes every other input to the application.
+    """Takes link events and operators' commands, and passes every other input to the application.
 
     Both write to one `Effects`, so sequence numbers commit with whatever their messages caused.
     """
@@ -49,6 +54,7 @@ class FixCore(Generic[In]):
         self.sessions = {s.name: Session(s, SessionRow(s.name), self._events) for s in settings}
         self._links: dict[int, Session] = {}
         self._strangers: set[int] = set()  # accepted links that have yet to say who they are
+        self._removed: list[SessionRow] = []  # stored as connected, and no longer configured
         self._due_ns = 0
         self.application = application(self.sessions)
 
@@ -58,7 +64,8 @@ class FixCore(Generic[In]):
             if not isinstance(row, SessionRow | LoggedMessage):
                 others.append(row)
             elif (session := self.sessions.get(row.session)) is None:
-                continue
+                if isinstance(row, SessionRow) and row.link:
+                    self._removed.append(row)
             elif isinstance(row, LoggedMessage):
                 session.outbound.at_hand[row.page or "", row.seq] = row
             else:
@@ -67,12 +74,12 @@ class FixCore(Generic[In]):
                     self._links[row.link] = session
         self.application.restore(others)
 
-    def missing(self, item: In | LinkEvent | Delivered) -> Iterable[Key]:
+    def missing(self, item: In | SessionInput | Delivered) -> Iterable[Key]:
         if not isinstance(item, LinkEvent):
-            return self.application.missing(item)
+            return () if isinstance(item, SessionCommand) else self.application.missing(item)
         if session := self._session_on(item.link):
             if isinstance(item, ResendDue):
-                return (page_key(session.row, item.first),)
+                return (page_key(session.row, session.outbound.first_kept(item)),)
             if isinstance(item, Received) and isinstance(item.message, Message):
                 return self.application.missing(Delivered(session.row.session, item.message))
         elif isinstance(item, Received) and isinstance(item.message, Message):
@@ -80,22 +87,25 @@ class FixCore(Generic[In]):
             return self.application.missing(Delivered("", item.message))
         return ()
 
-    def apply(self, item: In | LinkEvent | Delivered | TookOver, now_ns: int, out: Effects) -> None:
+    def apply(
+        self, item: In | SessionInput | Delivered | TookOver, now_ns: int, out: Effects
+    ) -> None:
         if isinstance(item, LinkEvent):
             self._on_link(item, now_ns, out)
+        elif isinstance(item, SessionCommand):
+            self._on_command(item, now_ns, out)
         else:
-            if isinstance(item, TookOver):
-                for session in self.sessions.values():
-                    session.disconnect("the writer restarted", out)
-                self._links.clear()
-                self._tell_application(now_ns, out)
+            if isinstance(item, (TookOver, Reconfigured)):
+                self._start(isinstance(item, TookOver), now_ns, out)
             self.application.apply(item, now_ns, out)
         self._tell_application(now_ns, out)
 
     def set_aside(
-        self, item: In | LinkEvent | Delivered, why: str, now_ns: int, out: Effects
+        self, item: In | SessionInput | Delivered, why: str, now_ns: int, out: Effects
     ) -> None:
-        if not isinstance(item, LinkEvent):
+        if isinstance(item, SessionCommand):
+            out.rows.append(Break("set_aside", f"{type(item).__name__}@{now_ns}", why, now_ns))
+        elif not isinstance(item, LinkEvent):
             self.application.set_aside(item, why, now_ns, out)
         elif (session := self._session_on(item.link)) is None:
             self._turn_away(item.link, why, out)
@@ -111,6 +121,7 @@ class FixCore(Generic[In]):
             subject = f"{row.session}/{row.generation}/{row.next_in}"
             out.rows.append(Break("set_aside", subject, why, now_ns))
             session.disconnect(why, out)
+        self._due_ns = 0
         self._tell_application(now_ns, out)
 
     def tick(self, now_ns: int, out: Effects) -> int | None:
@@ -127,6 +138,35 @@ class FixCore(Generic[In]):
         for session in self.sessions.values():
             session.outbound.at_hand.clear()
         self.application.evict()
+
+    def _start(self, links_closed: bool, now_ns: int, out: Effects) -> None:
+        """This core is new, so each initiator's review says afresh whether to dial it."""
+        while self._removed:
+            row = self._removed.pop()
+            row.state, row.reason = State.DOWN, "it is no longer configured"
+            self._turn_away(row.link, row.reason, out)
+            row.link, row.gap_to, row.reset_sent = 0, 0, False
+            out.rows.append(row)
+        for session in self.sessions.values():
+            if links_closed:
+                self._links.pop(session.row.link, None)
+                session.disconnect("the writer restarted", out)
+            session.review(now_ns, out)
+        self._due_ns = 0
+        self._tell_application(now_ns, out)
+
+    def _on_command(self, command: SessionCommand, now_ns: int, out: Effects) -> None:
+        answer: bool | Refusal = True
+        try:
+            if (session := self.sessions.get(command.session)) is None:
+                known = ", ".join(list(self.sessions)[:20]) or "none"
+                raise Refusal(Code.NOT_FOUND, f"no session is {command.session}; there are {known}")
+            carry_out(command, session, now_ns, out)
+        except Refusal as refusal:
+            answer = refusal
+        self._due_ns = 0
+        self._tell_application(now_ns, out)
+        out.reply = answer
 
     def _session_on(self, link: int) -> Session | None:
         session = self._links.get(link)
@@ -175,7 +215,9 @@ class FixCore(Generic[In]):
         if item.session is None:
             self._strangers.add(item.link)
             return None
-        session = self.sessions[item.session]
+        if (session := self.sessions.get(item.session)) is None:
+            self._turn_away(item.link, f"{item.session} is not configured", out)
+            return None
         session.disconnect("a new connection replaced this one", out)
         return self._bind(session, item.link, now_ns, out)
 
@@ -193,7 +235,12 @@ class FixCore(Generic[In]):
         self._turn_away(item.link, "no free session has those CompIDs", out)
         return None
 
-    def _bind(self, session: Session, link: int, now_ns: int, out: Effects) -> Session:
+    def _bind(self, session: Session, link: int, now_ns: int, out: Effects) -> Session | None:
+        session.review(now_ns, out)  # its day may have turned since the last tick
+        self._due_ns = 0
+        if why := session.barred(now_ns):
+            self._turn_away(link, why, out)
+            return None
         self._links[link] = session
         session.connect(link, now_ns, out)
         return session

@@ -20,10 +20,16 @@ class Definition(Struct, frozen=True):
     type: str
     values: dict[str, str]  # those that are allowed, with their descriptions; empty if any is
 
-    @property
-    def multiple(self) -> bool:
-        """Does it hold several values, with spaces between them?"""
-        return self.type.startswith("MULTIPLE")
+    def parts(self, value: str) -> list[str]:
+        """The value as `values` would list it: some types hold several, and 007 is 7."""
+        if self.type.startswith("MULTIPLE"):
+            return value.split(" ")
+        if self.type == "INT" and value not in self.values:
+            return [value.lstrip("0") or "0"]
+        return [value]
+
+    def allows(self, value: str) -> bool:
+        return all(part in self.values for part in self.parts(value))
 
 
 class Layout(Struct, frozen=True):
@@ -68,8 +74,7 @@ class Dictionary(Struct, frozen=True):
         """The description of a value, as the dictionary spells it."""
         if (definition := self.fields.get(tag)) is None:
             return None
-        parts = value.split(" ") if definition.multiple else [value]
-        meanings = [definition.values.get(part, "") for part in parts]
+        meanings = [definition.values.get(part, "") for part in definition.parts(value)]
         return ", ".join(meanings) if all(meanings) else None
 
     def __repr__(self) -> str:

@@ -17,6 +17,7 @@ class Gap:
         self._held: dict[int, Message | int] = {}
         self._released: set[int] = set()
         self._asked_to = row.gap_to
+        self._stranded: dict[int, Message] = {}  # reports that were held when a connection ended
 
     def __len__(self) -> int:
         return len(self._held)
@@ -36,7 +37,7 @@ class Gap:
             next_in = onward
         row.next_in = next_in
         if next_in > row.gap_to:
-            self.forget()
+            self._forget()
         return self._release()
 
     def skip_to(self, new_seq: int) -> list[Message]:
@@ -70,11 +71,22 @@ class Gap:
         self._asked_to = min(beyond, default=row.gap_to + 1) - 1
         return True
 
-    def reports(self) -> list[Message]:
-        held = (self._held[seq] for seq in sorted(self._held))
-        return [entry for entry in held if isinstance(entry, Message) and _is_report(entry)]
+    def abandon(self) -> None:
+        """The connection is over. The next one asks again, if the numbers last until then."""
+        self._stranded = self._reports() or self._stranded
+        self._forget()
 
-    def forget(self) -> None:
+    def salvage(self) -> list[Message]:
+        """No number will bring these reports again, and each tells of something that happened."""
+        reports, self._stranded = self._stranded | self._reports(), {}
+        self._forget()
+        return [reports[seq] for seq in sorted(reports) if seq >= self._row.next_in]
+
+    def _reports(self) -> dict[int, Message]:
+        held = self._held.items()
+        return {seq: m for seq, m in held if isinstance(m, Message) and _is_report(m)}
+
+    def _forget(self) -> None:
         self._held.clear()
         self._released.clear()
         self._row.gap_to = self._asked_to = 0

@@ -14,8 +14,13 @@ NEW_ORDER = "D"
 CANCEL = "F"
 REPLACE = "G"
 STATUS_REQUEST = "H"
+MARKET_DATA_SNAPSHOT = "W"
+MARKET_DATA_UPDATE = "X"
 SECURITY_STATUS = "f"
 BUSINESS_REJECT = "j"
 
 # These are never delivered or resent. A Reject is both, as it may be about an order.
 SESSION_ONLY = frozenset({HEARTBEAT, TEST_REQUEST, RESEND_REQUEST, SEQUENCE_RESET, LOGOUT, LOGON})
+# Each tells of something that has happened to an order or a symbol, whether or not we can read it.
+REPORTS = frozenset({EXECUTION_REPORT, CANCEL_REJECT, REJECT, BUSINESS_REJECT, SECURITY_STATUS})
+MARKET_DATA = frozenset({MARKET_DATA_SNAPSHOT, MARKET_DATA_UPDATE})

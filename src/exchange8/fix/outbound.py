@@ -21,6 +21,12 @@ class Outbound:
         self._settings = settings
         self._row = row
         self._comp_ids = f"49={settings.sender_comp_id}\x0156={settings.target_comp_id}\x01"
+        sub_ids = (
+            (tags.SENDER_SUB_ID, settings.sender_sub_id),
+            (tags.TARGET_SUB_ID, settings.target_sub_id),
+        )
+        # They go before the CompIDs, so a stored body is found again even if they have changed.
+        self._sub_ids = join([(tag, value) for tag, value in sub_ids if value])
         self.last_sent_ns = 0
         self.kept_back = False  # since our last Logon, so that the peer cannot know of it
         # Sent in this batch, or fetched for it. Older ones are in the store.
@@ -45,6 +51,8 @@ class Outbound:
 
     def send_logon(self, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
         """Credentials go on the wire only: the log gets the message without them."""
+        fields = [*fields, *self._settings.logon_fields]
+        fields.sort(key=lambda field: field[0] not in tags.ROUTING)
         seq = self.send(types.LOGON, join(fields), now_ns, out, transmit=False)
         body = join([*fields, *self._credentials()])
         out.sends.append(Send(self._row.link, self._frame(types.LOGON, seq, now_ns, body)))
@@ -77,9 +85,10 @@ class Outbound:
     ) -> list[AskedFor]:
         """Answer one page of a ResendRequest, and leave the rest for the next batch."""
         row = self._row
-        last = min(due.last, due.first - due.first % PAGE_MESSAGES + PAGE_MESSAGES - 1)
-        page, unanswered, asked = page_of(row, due.first), due.first, []
-        for seq in range(due.first, last + 1):
+        first = self.first_kept(due)
+        last = min(due.last, first - first % PAGE_MESSAGES + PAGE_MESSAGES - 1)
+        page, unanswered, asked = page_of(row, first), due.first, []
+        for seq in range(first, last + 1):
             logged = self.at_hand.get((page, seq))
             if logged is None or (message := parse(logged.raw)) is None:
                 continue
@@ -95,6 +104,10 @@ class Outbound:
         if last < due.last:
             out.later.append(ResendDue(due.link, due.generation, last + 1, due.last))
         return asked
+
+    def first_kept(self, due: ResendDue) -> int:
+        """An operator may have skipped any number of numbers, and one gap fill covers them."""
+        return max(due.first, self._row.kept_from)
 
     def _fill_gap(self, first: int, next_seq: int, now_ns: int, out: Effects) -> None:
         if first < next_seq:
@@ -112,7 +125,8 @@ class Outbound:
         self.last_sent_ns = now_ns
 
     def _frame(self, kind: str, seq: int, now_ns: int, body: str) -> bytes:
-        header = f"35={kind}\x0134={seq}\x0152={format_time(now_ns)}\x01{self._comp_ids}"
+        sent = format_time(now_ns)
+        header = f"35={kind}\x0134={seq}\x01{self._sub_ids}52={sent}\x01{self._comp_ids}"
         return frame(self._settings.begin_string, header + body)
 
     def _credentials(self) -> list[Field]:
@@ -120,6 +134,8 @@ class Outbound:
         if credentials is None:
             return []
         username, password = wire_text(credentials.username), wire_text(credentials.password)
+        if not password:
+            return [(tags.USERNAME, username)] if username else []
         if username:
             return [(tags.USERNAME, username), (tags.PASSWORD, password)]
         if self._settings.begin_string == "FIX.4.2":  # which has no Password field

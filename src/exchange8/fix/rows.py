@@ -20,6 +20,13 @@ class SessionRow(Struct):
     gap_to: int = 0  # the highest number that has come before its turn; 0 with no gap
     reset_sent: bool = False  # our Logon asked for a reset, and the peer has yet to agree
     logged: int = 0  # the position of the last message in the log
+    enabled: bool = True
+    kept_from: int = 1  # this generation has no message of ours below this number
+    seen_to: int = 0  # like `gap_to`, but it outlasts the connection
+    logon_attempts: int = 0  # since the last that succeeded
+    retry_ns: int = 0  # it is not dialled before this
+    session_date: str = ""  # with a schedule: the day that the numbers belong to, as YYYY-MM-DD
+    day_ends_ns: int = 0
 
 
 class LoggedMessage(Struct, frozen=True, gc=False):

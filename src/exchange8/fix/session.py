@@ -7,6 +7,8 @@ from exchange8.domain.units import SECOND
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
 from exchange8.fix.checks import arrival_fault, content_fault, duplicate_fault
+from exchange8.fix.days import Days
+from exchange8.fix.dialling import Dialling
 from exchange8.fix.events import (
     Delivered,
     Dropped,
@@ -48,6 +50,9 @@ class Session:
         self.outbound = Outbound(settings, row)
         self._events = events
         self._gap = Gap(row)
+        self._days = Days(settings.schedule, row) if settings.schedule else None
+        self._dialling = Dialling(row)
+        self._review_ns = 0
         self._reloaded = bool(row.link)  # in mid-connection, without its timers or held messages
         self._heard_ns = 0
         self._asked_ns = 0  # when we sent the Logon, TestRequest or Logout that awaits an answer
@@ -65,14 +70,59 @@ class Session:
         """Send an application message, or keep it for the peer's return. Returns its number."""
         return self.outbound.send(kind, join(fields), now_ns, out, transmit=self.logged_on)
 
+    def after_hours(self, now_ns: int) -> bool:
+        return bool(self._days and self._days.closed(now_ns))
+
+    def barred(self, now_ns: int) -> str:
+        """Why it takes no new connection, if it does not."""
+        if not self.row.enabled:
+            return "disabled by an operator"
+        return "outside its hours" if self._days and not self._days.take_logons(now_ns) else ""
+
+    def review(self, now_ns: int, out: Effects) -> None:
+        """Bring the session into line with its operator and its schedule."""
+        row, days = self.row, self._days
+        if not row.enabled:
+            self.log_out(self.barred(now_ns), now_ns, out)
+        if days:
+            self._keep_hours(days, now_ns, out)
+        elif row.session_date:  # or a schedule that came back would find its day long over
+            row.session_date, row.day_ends_ns = "", 0
+            out.rows.append(row)
+        if self.settings.initiator:
+            self._dialling.review(self.logged_on or not self.barred(now_ns), now_ns, out)
+        self._review_ns = min(
+            days.next_change(now_ns) if days else NEVER,
+            row.retry_ns if row.retry_ns > now_ns else NEVER,
+        )
+
+    def enable(self, enabled: bool, out: Effects) -> None:
+        self.row.enabled = enabled
+        if enabled:
+            self._dialling.start_afresh()
+        out.rows.append(self.row)
+
+    def set_numbers(
+        self, next_out: int | None, next_in: int | None, now_ns: int, out: Effects
+    ) -> None:
+        """For a session that is disconnected. Outside its hours, they are the next day's."""
+        self._renumber(
+            None if next_out == self.row.next_out else next_out,
+            None if next_in == self.row.next_in else next_in,
+            out,
+        )
+        if self._days and self._days.closed(now_ns):
+            self._days.keep_for_next_day(now_ns, out)
+
     def connect(self, link: int, now_ns: int, out: Effects) -> None:
         self._step(Step.CONNECT, out)
         self.row.link = link
         self._heard_ns = self._asked_ns = now_ns
         if self.settings.initiator:
+            self._dialling.note_attempt()
             self.row.heartbeat_s = self.settings.heartbeat_s
             if self.settings.reset_on_logon:
-                self._reset(out)
+                self._reset(now_ns, out)
                 self.row.reset_sent = True
             self._send_logon(self.row.reset_sent, now_ns, out)
 
@@ -96,7 +146,8 @@ class Session:
             self._events.append(Dropped(row.session))
         self._step(Step.DISCONNECT, out)
         row.link, row.reset_sent, self._reloaded = 0, False, False
-        self._gap.forget()
+        self._gap.abandon()
+        self._review_ns = 0
 
     def receive(self, message: Message, held_in: int, now_ns: int, out: Effects) -> None:
         row = self.row
@@ -146,9 +197,30 @@ class Session:
             self._asked_ns = now_ns
         elif now_ns >= self._heartbeat_due():
             self._say(types.HEARTBEAT, [], now_ns, out)
+        if now_ns >= self._review_ns:
+            self.review(now_ns, out)
 
     def deadline(self) -> int:
-        return min(self._answer_due(), self._gap_stalls(), self._probe_due(), self._heartbeat_due())
+        return min(
+            self._answer_due(),
+            self._gap_stalls(),
+            self._probe_due(),
+            self._heartbeat_due(),
+            self._review_ns,
+        )
+
+    def _keep_hours(self, days: Days, now_ns: int, out: Effects) -> None:
+        days.adopt(now_ns, out)
+        turned = days.have_turned(now_ns)
+        if not (turned or days.closed(now_ns)):
+            return
+        self.log_out("the session's day has ended", now_ns, out)
+        if self.row.link:  # the peer's last reports may come before its Logout
+            return
+        days.report_loss(now_ns, out)
+        self._salvage(out)
+        if turned:
+            self._reset(now_ns, out)
 
     def _resume(self, now_ns: int, out: Effects) -> None:
         """The timers start again, and whatever was held must be sent again."""
@@ -190,9 +262,11 @@ class Session:
         asks_reset = message.flag(tags.RESET_SEQ_NUM_FLAG)
         if message.type == types.LOGOUT:
             self.disconnect(f"our Logon was refused: {message.text or 'no reason given'}", out)
+            if settings.initiator:
+                self._dialling.pause(now_ns, out)
         elif message.type != types.LOGON:
             self.disconnect("the first message was not a Logon", out)
-        elif fault := arrival_fault(message, settings, now_ns) or content_fault(message):
+        elif fault := arrival_fault(message, settings, now_ns) or content_fault(message, settings):
             self.disconnect(f"a bad Logon: {fault}", out)
         elif row.state is State.LOGGING_OUT:
             self.disconnect("Logon received while logging out", out)
@@ -208,12 +282,12 @@ class Session:
             if not settings.initiator:
                 row.heartbeat_s = min(message.number(tags.HEART_BT_INT) or 0, _LONGEST_HEARTBEAT_S)
             if settings.reset_if_new and row.next_in == 1 and seq > 1 and not asks_reset:
-                self._reset(out)
+                self._reset(now_ns, out)
                 row.reset_sent = True
                 self._send_logon(True, now_ns, out)
                 return
             if asks_reset or settings.reset_on_logon:
-                self._reset(out)
+                self._reset(now_ns, out)
             self._finish_logon(seq, asks_reset, now_ns, out)
 
     def _finish_logon(self, seq: int, answer_reset: bool | None, now_ns: int, out: Effects) -> None:
@@ -227,9 +301,11 @@ class Session:
         if row.state is State.LOGGING_ON:
             self._step(Step.LOGON, out)
             row.reason = ""
+            self._dialling.start_afresh()
         if seq == row.next_in:
             self._advance(seq + 1, now_ns, out)
         else:
+            row.seen_to = max(row.seen_to, seq)
             self._hold(seq, None, now_ns, out)
         if self.outbound.kept_back:  # a later number shows the peer that it has some to ask for
             self._say(types.HEARTBEAT, [], now_ns, out)
@@ -241,22 +317,41 @@ class Session:
             fields.append((tags.RESET_SEQ_NUM_FLAG, "Y"))
         self.outbound.send_logon(fields, now_ns, out)
 
-    def _reset(self, out: Effects) -> None:
+    def _reset(self, now_ns: int, out: Effects) -> None:
+        self._renumber(1, 1, out)
+        if self._days:
+            self._days.note_reset(now_ns, out)
+
+    def _renumber(self, next_out: int | None, next_in: int | None, out: Effects) -> None:
         row = self.row
-        # No number will bring these again, and each tells of something that has happened.
-        out.later += [Delivered(row.session, report) for report in self._gap.reports()]
-        row.generation, row.next_out, row.next_in = row.generation + 1, 1, 1
-        out.rows.append(row)
-        self._gap.forget()
-        self._events.append(SequenceBroken(row.session, reset=True))
+        if next_in:
+            self._salvage(out)
+            row.next_in, row.seen_to = next_in, 0
+        if next_out:  # in a new generation, no number finds a message that we sent before
+            row.generation, row.next_out, row.kept_from = row.generation + 1, next_out, next_out
+        if next_in or next_out:
+            out.rows.append(row)
+            self._events.append(SequenceBroken(row.session, reset=True))
+
+    def _salvage(self, out: Effects) -> None:
+        for report in self._gap.salvage():
+            if fault := content_fault(report, self.settings):
+                self._tell_of_rejected(report, fault)
+            else:
+                out.later.append(Delivered(self.row.session, report))
+
+    def _tell_of_rejected(self, message: Message, fault: Fault) -> None:
+        if message.type in types.REPORTS:  # it may be a fill, so a person must look
+            delivery = Delivered(self.row.session, message)
+            self._events.append(Undelivered(delivery, f"it was rejected: {fault}"))
+        elif message.type in types.MARKET_DATA:
+            self._events.append(SequenceBroken(self.row.session, reset=False))
 
     def _take_in_turn(self, message: Message, now_ns: int, out: Effects) -> None:
         next_in = self.row.next_in + 1
-        if fault := content_fault(message):
+        if fault := content_fault(message, self.settings):
             self._reject(message, fault, now_ns, out)
-            if message.type == types.EXECUTION_REPORT:  # it may be a fill, so a person must look
-                delivery = Delivered(self.row.session, message)
-                self._events.append(Undelivered(delivery, f"it was rejected: {fault}"))
+            self._tell_of_rejected(message, fault)
         elif message.type not in types.SESSION_ONLY:
             self._events.append(Delivered(self.row.session, message))
         elif message.type == types.SEQUENCE_RESET:
@@ -283,8 +378,14 @@ class Session:
                 self._say(types.LOGOUT, [], now_ns, out)
             self.disconnect(f"the peer logged out: {message.text or 'no reason given'}", out)
 
+    def _cannot_wait(self, message: Message) -> bool:
+        """Answered whatever their number, or peers that both had gaps would wait for ever."""
+        urgent = message.type in (types.RESEND_REQUEST, types.LOGOUT)
+        return urgent and not content_fault(message, self.settings)
+
     def _on_early(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
-        urgent = _cannot_wait(message)
+        self.row.seen_to = max(self.row.seen_to, seq)
+        urgent = self._cannot_wait(message)
         if urgent:
             self._answer(message, now_ns, out)
         if self.row.link:
@@ -294,7 +395,7 @@ class Session:
         if message.flag(tags.POSS_DUP_FLAG):
             if fault := duplicate_fault(message):
                 self._reject(message, fault, now_ns, out)
-        elif _cannot_wait(message):
+        elif self._cannot_wait(message):
             self._answer(message, now_ns, out)
         else:
             self._abandon(self._too_low(seq), now_ns, out)
@@ -302,7 +403,7 @@ class Session:
     def _on_sequence_reset(self, message: Message, now_ns: int, out: Effects) -> None:
         """In reset mode the message's own number is ignored."""
         new_seq = message.number(tags.NEW_SEQ_NO) or 0
-        if fault := content_fault(message):
+        if fault := content_fault(message, self.settings):
             self._reject(message, fault, now_ns, out)
         elif new_seq < self.row.next_in:
             self._reject(message, Fault(Reason.VALUE_IS_INCORRECT_FOR_THIS_TAG), now_ns, out)
@@ -372,8 +473,3 @@ class Session:
     def _step(self, step: Step, out: Effects) -> None:
         self.row.state = TRANSITIONS[self.row.state, step]
         out.rows.append(self.row)
-
-
-def _cannot_wait(message: Message) -> bool:
-    """Answered whatever their number, or peers that both had gaps would wait for ever."""
-    return message.type in (types.RESEND_REQUEST, types.LOGOUT) and not content_fault(message)

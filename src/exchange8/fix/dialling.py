@@ -1,0 +1,38 @@
+"""When an initiator wants to be connected. A venue may lock an account that keeps failing."""
+
+from exchange8.domain.core import Dial, Effects
+from exchange8.domain.units import SECOND
+from exchange8.fix.rows import SessionRow
+
+_PAUSES_S = (1, 2, 4, 8, 16, 32, 60)  # after the first failed Logon in a row, the second, and so on
+
+
+class Dialling:
+    """The count and the pause are stored, so that a restart does not hurry the next attempt."""
+
+    def __init__(self, row: SessionRow) -> None:
+        self._row = row
+        self._told: bool | None = None
+
+    def note_attempt(self) -> None:
+        self._row.logon_attempts, self._row.retry_ns = self._row.logon_attempts + 1, 0
+
+    def start_afresh(self) -> None:
+        self._row.logon_attempts = self._row.retry_ns = 0
+
+    def pause(self, now_ns: int, out: Effects) -> None:
+        row = self._row
+        row.retry_ns = (
+            now_ns + _PAUSES_S[min(max(row.logon_attempts, 1), len(_PAUSES_S)) - 1] * SECOND
+        )
+        out.rows.append(row)
+
+    def review(self, allowed: bool, now_ns: int, out: Effects) -> None:
+        row = self._row
+        # Many venues refuse by closing without a word. Once, that may be the network.
+        if row.logon_attempts > 1 and not (row.link or row.retry_ns):
+            self.pause(now_ns, out)
+        wanted = allowed and now_ns >= row.retry_ns
+        if wanted != self._told:
+            self._told = wanted
+            out.sends.append(Dial(row.session, wanted))
