@@ -1,10 +1,12 @@
 """A session under the real writer on a virtual clock, and a peer that says what a test tells it."""
 
+from datetime import datetime
+
 from msgspec import Struct
 from msgspec.structs import replace
 
 from exchange8.domain.core import Break, Dial, Reconfigured, TookOver
-from exchange8.domain.units import SECOND
+from exchange8.domain.units import SECOND, to_ns
 from exchange8.fix.core import FixCore
 from exchange8.fix.events import AskedFor, Connected, Delivered, LogOut, SequenceBroken
 from exchange8.fix.rows import SessionRow
@@ -135,6 +137,8 @@ class Records:
 
 
 class Side(Host, Records):
+    configured = True
+
     def __init__(self, world, settings, application=Application):
         self.settings, self._application, self._sent = settings, application, []
         self._dials = []
@@ -142,7 +146,7 @@ class Side(Host, Records):
         self.start()
 
     def _new_core(self):
-        core = FixCore([self.settings], self._application)
+        core = FixCore([self.settings] if self.configured else [], self._application)
         self._sessions = core.sessions
         return core
 
@@ -163,6 +167,11 @@ class Side(Host, Records):
     def wait(self, seconds=0):
         """Let time pass, and return what this side has sent since the last call."""
         self.world.run_until(self.world.now_ns + int(seconds * SECOND))
+        return self.sent()
+
+    def until(self, moment):
+        """Wait for a time in 2027, such as `01-15 12:00`, in UTC."""
+        self.world.run_until(to_ns(datetime.fromisoformat(f"2027-{moment}Z")))
         return self.sent()
 
     def sent(self):

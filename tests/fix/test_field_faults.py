@@ -2,6 +2,7 @@
 
 import pytest
 
+from exchange8.domain.schedules import Schedule
 from exchange8.domain.units import dollars, to_price
 from exchange8.fix.message import parse
 from exchange8.fix.rows import LoggedMessage
@@ -66,6 +67,37 @@ def test_a_message_with_repeating_groups_is_resent():
     assert us.send(f"35=F|{body}") == [f"35=F|34=2|{body}"]
     us.wait(5)
     assert us.receive("35=2|34=2|7=2|16=0") == [f"35=F|34=2|{AGAIN}|{body}"]
+
+
+@pytest.mark.parametrize("what", ["peer closes first", "link is down", "process is down"])
+def test_the_peer_closes_first_or_we_are_down_at_the_daily_boundary(what):
+    us = logged_on(schedule=Schedule(start="08:00", end="12:00:20", zone="UTC"))
+    if what == "peer closes first":
+        us.wait(17)
+        us.receive("35=5|34=2")
+    elif what == "link is down":
+        us.drop()
+    else:
+        us.writer.stand_down()
+    us.until("01-18 09:00")
+    if what == "process is down":
+        us.start()
+    assert us.log_on(1) == [f"35=A|34=1|{LOGON}"]
+    assert (us.heard(), us.row.session_date) == (["Dropped", "reset", "LoggedOn"], "2027-01-18")
+
+
+@pytest.mark.parametrize(
+    ("day", "start", "end"),  # in UTC. New York changes its clocks two weeks before London
+    [("03-12", "08:00", "21:00"), ("03-15", "08:00", "20:00"), ("03-29", "07:00", "20:00")],
+)
+def test_a_session_starts_in_one_time_zone_and_ends_in_another(day, start, end):
+    zones = {"zone": "Europe/London", "end_zone": "America/New_York"}
+    us = Scripted(schedule=Schedule(start="08:00:01", end="16:00:01", **zones))
+    for moment, wanted in (start, True), (end, False):
+        us.until(f"{day} {moment}")
+        assert us.wanted == {"BROKER:VENUE": not wanted}
+        us.wait(1)
+        assert us.wanted == {"BROKER:VENUE": wanted}
 
 
 @pytest.mark.parametrize("field", ["354=10|355=a|11=B|中", "58=已成交", "58=a\0b"])

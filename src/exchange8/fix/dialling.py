@@ -4,14 +4,23 @@ from exchange8.domain.core import Dial, Effects
 from exchange8.domain.units import SECOND
 from exchange8.fix.rows import SessionRow
 
-_PAUSES_S = (1, 2, 4, 8, 16, 32, 60)  # after the first failed Logon in a row, the second, and so on
+_PAUSES_S = (
+    1,
+    2,
+    4,
+    8,
+    16,
+    32,
+    60,
+)  # after the first round of failed Logons, the second, and so on
 
 
 class Dialling:
     """The count and the pause are stored, so that a restart does not hurry the next attempt."""
 
-    def __init__(self, row: SessionRow) -> None:
+    def __init__(self, row: SessionRow, hosts: int) -> None:
         self._row = row
+        self._hosts = hosts
         self._told: bool | None = None
 
     def note_attempt(self) -> None:
@@ -21,11 +30,11 @@ class Dialling:
         self._row.logon_attempts = self._row.retry_ns = 0
 
     def pause(self, now_ns: int, out: Effects) -> None:
-        row = self._row
-        row.retry_ns = (
-            now_ns + _PAUSES_S[min(max(row.logon_attempts, 1), len(_PAUSES_S)) - 1] * SECOND
-        )
-        out.rows.append(row)
+        """Only once each host has had a turn, since dialling starts again from the primary."""
+        rounds, into_round = divmod(self._row.logon_attempts, self._hosts)
+        if rounds and not into_round:
+            self._row.retry_ns = now_ns + _PAUSES_S[:rounds][-1] * SECOND
+            out.rows.append(self._row)
 
     def review(self, allowed: bool, now_ns: int, out: Effects) -> None:
         row = self._row

@@ -51,7 +51,7 @@ class Session:
         self._events = events
         self._gap = Gap(row)
         self._days = Days(settings.schedule, row) if settings.schedule else None
-        self._dialling = Dialling(row)
+        self._dialling = Dialling(row, settings.hosts)
         self._review_ns = 0
         self._reloaded = bool(row.link)  # in mid-connection, without its timers or held messages
         self._heard_ns = 0

@@ -40,6 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     sender_comp_id: str
     target_comp_id: str
     initiator: bool
+    hosts: int = 1  # how many an initiator dials in turn
     sender_sub_id: str | None = None
     target_sub_id: str | None = None
     heartbeat_s: int = 30  # an acceptor takes the initiator's
@@ -79,6 +80,7 @@ def initiator_settings(
         sender_comp_id=connection.sender_comp_id,
         target_comp_id=connection.target_comp_id,
         initiator=True,
+        hosts=1 + len(connection.backup_hosts),
         sender_sub_id=connection.sender_sub_id,
         target_sub_id=connection.target_sub_id,
         heartbeat_s=connection.heartbeat_int,
