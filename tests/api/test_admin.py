@@ -76,7 +76,7 @@ async def test_an_operator_lifts_a_halt_whose_feed_never_ends_it(desk):
     await desk.when("/v1/admin/routing", halts)
     lift = (
         "DELETE",
-        "/v1/admin/controls/halt/ABC",
+        "/v1/admin/controls/halt/ABC?force=true",
         None,
         desk.token(Role.OPERATIONS, subject="olga"),
     )

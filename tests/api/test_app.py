@@ -12,6 +12,7 @@ from exchange8.domain.errors import Code
 from tests.api.desk import order, until
 
 STAFF = {Role.ADMIN, Role.OPERATIONS, Role.COMPLIANCE, Role.VIEWER}
+OPERATORS = {Role.ADMIN, Role.OPERATIONS}
 GATEWAYS = {Role.ADMIN, Role.GATEWAY}
 # Written out here, so that a new endpoint or a wider permission has to be a decision.
 ALLOWED = {
@@ -29,9 +30,30 @@ ALLOWED = {
     "GET /v1/breaks": STAFF,
     "GET /v1/admin/legs": STAFF,
     "GET /v1/admin/routing": STAFF,
-    "DELETE /v1/admin/controls/{kind}/{scope}": {Role.ADMIN, Role.OPERATIONS},
+    "GET /v1/admin/status": STAFF,
+    "GET /v1/admin/connections/{name}/messages": STAFF,
+    "PUT /v1/admin/controls/{kind}/{scope}": OPERATORS,
+    "DELETE /v1/admin/controls/{kind}/{scope}": OPERATORS,
+    "POST /v1/admin/cancel-all": OPERATORS,
+    "POST /v1/admin/reload": OPERATORS,
+    "POST /v1/admin/connections/{name}/enable": OPERATORS,
+    "POST /v1/admin/connections/{name}/disable": OPERATORS,
+    "POST /v1/admin/connections/{name}/logout": OPERATORS,
+    "PUT /v1/admin/connections/{name}/sequence": OPERATORS,
+    "POST /v1/admin/legs/{cl_ord_id}/resolution": OPERATORS,
+    "POST /v1/admin/legs/{cl_ord_id}/fills": OPERATORS,
+    "POST /v1/admin/trades/{order_id}/{trade_seq}/amendments": OPERATORS,
+    "POST /v1/breaks/resolutions": OPERATORS,
+    "GET /metrics": STAFF,
     "GET /openapi.json": set(Role),
 }
+
+
+async def status_of(desk, method, path, token):
+    """Not every answer is JSON."""
+    headers = {"Authorization": f"Bearer {token}"}
+    async with desk.session.request(method, desk.node.url + path, headers=headers) as response:
+        return response.status
 
 
 async def test_every_endpoint_but_health_and_ready_needs_a_token_of_its_role_and_environment(desk):
@@ -40,7 +62,12 @@ async def test_every_endpoint_but_health_and_ready_needs_a_token_of_its_role_and
     open_to_all, allowed = [], {}
     for endpoint in ENDPOINTS:
         name = f"{endpoint.method} {endpoint.path}"
-        request = endpoint.method, endpoint.path.format(order_id="A1", kind="halt", scope="ABC")
+        request = (
+            endpoint.method,
+            endpoint.path.format(
+                order_id="A1", kind="halt", scope="ABC", name="NOPE", cl_ord_id="A1-1", trade_seq=1
+            ),
+        )
         anonymous = await desk.send(*request, token=None)
         if anonymous.status == 200:
             open_to_all.append(name)
@@ -48,8 +75,8 @@ async def test_every_endpoint_but_health_and_ready_needs_a_token_of_its_role_and
         assert anonymous.refusal == (401, "unauthenticated"), name
         assert anonymous.headers["WWW-Authenticate"] == "Bearer"
         assert (await desk.send(*request, token=elsewhere)).refusal == (403, "forbidden"), name
-        statuses = {role: (await desk.send(*request, token=tokens[role])).status for role in Role}
-        assert set(statuses.values()) <= {200, 403, 404, 422}, name
+        statuses = {role: await status_of(desk, *request, tokens[role]) for role in Role}
+        assert set(statuses.values()) <= {200, 403, 404, 409, 422}, name
         allowed[name] = {role for role, status in statuses.items() if status != 403}
     assert open_to_all == ["GET /v1/health", "GET /v1/ready"]
     assert allowed == ALLOWED

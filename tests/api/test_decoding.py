@@ -126,6 +126,7 @@ async def test_a_parameter_at_fault_is_named(desk):
 async def test_no_odd_value_in_any_field_of_any_body_fails_the_node(desk):
     await desk.place(limit_price="9.90", strategy="001000100")
     await desk.route("A1", "returned")
+    await desk.place("F1")
     quote = {"venue": "XTSE", "symbol": "XYZ", "bid": 1, "bid_size": 1, "ask": 2, "ask_size": 1}
     good = {
         "place": order("B1", limit_price="9.90"),
@@ -134,11 +135,20 @@ async def test_no_odd_value_in_any_field_of_any_body_fails_the_node(desk):
         "reject": {},
         "report_execution": {"exec_id": "E1", "quantity": 1, "price": 1},
         "publish": quote,
+        "resolve_leg": {"cum_quantity": 0, "evidence": "x"},
+        "attest_fill": {"exec_id": "E1", "quantity": 1, "price": 1, "evidence": "x"},
+        "amend_trade": {"price": 1, "evidence": "x"},
+        "resolve_break": {"kind": "excess_fill", "subject": "x", "evidence": "x"},
+        "set_sequence": {"next_in": 1},
+        "cancel_all": {"scope": "symbol:XYZ"},
+        "set_control": {},
     }
+    names = {"order_id": "A1", "cl_ord_id": "F1-1", "trade_seq": 1, "name": "XTSE"}
+    names |= {"kind": "self_help", "scope": "CHIC"}
     odd = ["\x00", "\x01", "é", "x" * 5000, "", "NaN", -1, 2**64, 9 * 10**10, 1e-9, None, [], {}]
     odd += ["9999-12-31T23:59:59-23:59", "0001-01-01T00:00:00+23:59"]
     for endpoint in (endpoint for endpoint in ENDPOINTS if endpoint.body):
-        path, sample = endpoint.path.format(order_id="A1"), good[endpoint.handler.__name__]
+        path, sample = endpoint.path.format(**names), good[endpoint.handler.__name__]
         for field in (*getattr(endpoint.body, "__struct_fields__", quote), "\x00"):
             for value in odd:
                 body = {**sample, field: value}

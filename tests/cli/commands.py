@@ -83,11 +83,18 @@ class Running:
         return self.process.wait(PATIENCE_S)
 
 
+def _heed_signals():
+    """Under nohup, or as a background job, these would be inherited as ignored."""
+    for number in signal.SIGHUP, signal.SIGINT:
+        signal.signal(number, signal.SIG_DFL)
+
+
 @contextmanager
 def started(*words, program=EXCHANGE8, **how):
     with TemporaryFile("a+") as log:
         command = [*program, *map(str, words)]
-        running = Running(subprocess.Popen(command, stdout=log, stderr=log, **how), log)
+        child = subprocess.Popen(command, stdout=log, stderr=log, preexec_fn=_heed_signals, **how)
+        running = Running(child, log)
         try:
             yield running
         finally:

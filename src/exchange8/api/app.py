@@ -6,13 +6,15 @@ from typing import Any
 
 from aiohttp import web
 from msgspec import json
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from exchange8.access.policy import Action
-from exchange8.api import admin, quotes, routes
+from exchange8.api import admin, connections, controls, metrics, quotes, repairs, routes
 from exchange8.api.decoding import read_body, read_parameters
 from exchange8.api.endpoints import Backend, Call, Endpoint
 from exchange8.api.openapi import document
 from exchange8.api.problems import as_problems
+from exchange8.api.request_ids import REQUEST_ID, with_request_id
 from exchange8.domain.core import Audit
 from exchange8.domain.errors import Code, Refusal
 
@@ -26,6 +28,10 @@ ENDPOINTS = (
     *routes.ENDPOINTS,
     *quotes.ENDPOINTS,
     *admin.ENDPOINTS,
+    *controls.ENDPOINTS,
+    *connections.ENDPOINTS,
+    *repairs.ENDPOINTS,
+    *metrics.ENDPOINTS,
     Endpoint("GET", "/openapi.json", Action.READ_OPENAPI, openapi, dict[str, Any]),
 )
 
@@ -37,9 +43,11 @@ def _document() -> object:
 
 def application(backend: Backend) -> web.Application:
     limits = backend.reference.config.limits
-    app = web.Application(middlewares=[as_problems], client_max_size=limits.http_body_bytes)
+    middlewares = with_request_id, metrics.counting(backend.metrics), as_problems
+    app = web.Application(middlewares=middlewares, client_max_size=limits.http_body_bytes)
     for endpoint in ENDPOINTS:
-        app.router.add_route(endpoint.method, endpoint.path, _handler(backend, endpoint))
+        path = endpoint.path.replace("}", ":[^/]+}")  # or a value with a brace would not match
+        app.router.add_route(endpoint.method, path, _handler(backend, endpoint))
     return app
 
 
@@ -53,6 +61,8 @@ def _handler(
         parameters = read_parameters(request, endpoint.parameters)
         body = decoder and await read_body(request, decoder, backend.reference.config.limits)
         result = await endpoint.handler(Call(backend, actor, parameters, body))
+        if endpoint.result is str:
+            return web.Response(body=result, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
         return web.Response(
             status=endpoint.status, body=json.encode(result), content_type="application/json"
         )
@@ -76,7 +86,9 @@ def _authorise(backend: Backend, request: web.Request, endpoint: Endpoint) -> st
             "token_id": principal.token_id,
             "environment": principal.environment,
         }
-        denial = Audit(principal.subject, "access:deny", action, None, attempt, "warning")
+        denial = Audit(
+            principal.subject, "access:deny", action, None, attempt, "warning", request[REQUEST_ID]
+        )
         backend.router.tell(denial, new_work=True)
         why = f"role {', '.join(sorted(principal.roles))} may not do {action}; use another role"
         if principal.environment != environment:

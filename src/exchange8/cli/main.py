@@ -23,6 +23,14 @@ COMMANDS = {
     "token": ("tokens", "Print a token, or revoke one."),
     "route": ("routes", "Place, change, import and look at orders."),
     "explain": ("routes", "Say why each leg of an order went where it went."),
+    "status": ("incident", "Show sessions, live legs and breaks."),
+    "kill": ("incident", "Stop new legs and cancel live ones."),
+    "cancel-all": ("incident", "Cancel every live order."),
+    "halt": ("incident", "Halt or resume a symbol."),
+    "self-help": ("incident", "Route past a failing venue for a while."),
+    "reload": ("incident", "Apply the configuration file, with no restart."),
+    "venue": ("venues", "Control FIX sessions, read their logs, send test orders."),
+    "breaks": ("breaks", "List breaks, and resolve them with evidence."),
     "backtest": ("backtest", "Compare strategies over recorded quotes."),
     "migrate": ("setup", "Create or upgrade an external database."),
 }
@@ -55,7 +63,9 @@ def application(words: Collection[str]) -> typer.Typer:
     )
     app.callback()(_root)
     for name, (module, summary) in COMMANDS.items():
-        command = getattr(import_module(f"exchange8.cli.{module}"), name) if name in words else None
+        command = None
+        if name in words:
+            command = getattr(import_module(f"exchange8.cli.{module}"), name.replace("-", "_"))
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name, short_help=summary)
         else:

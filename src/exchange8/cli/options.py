@@ -37,6 +37,10 @@ Url = Annotated[
     str | None,
     typer.Option("--url", metavar="URL", help="A node elsewhere. Set EXCHANGE8_TOKEN too."),
 ]
+Marker = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME[=VALUE]", help="A regulatory marker, such as trader_id=T7."),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 ConfigFile = Annotated[Path, typer.Option("--config", metavar="FILE", help="The configuration.")]
 
@@ -57,3 +61,10 @@ def user() -> str:
         return getpass.getuser().encode("unicode_escape").decode()[:64]
     except (KeyError, OSError):
         return f"uid-{os.getuid()}"
+
+
+def markers_of(given: list[str] | None) -> dict[str, str | bool]:
+    if not "".join(given or ()).isascii():
+        raise InputError("--marker: it is not plain ASCII")
+    parts = (text.partition("=") for text in given or ())
+    return {name: value if equals else True for name, equals, value in parts}

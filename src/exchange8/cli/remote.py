@@ -3,12 +3,14 @@
 import asyncio
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from typing import TypeVar
 
 import uvloop
+from msgspec import ValidationError, convert
 
 from exchange8.access.tokens import Issuer, Role
+from exchange8.api.faults import describe
 from exchange8.cli.options import data_directory, user
 from exchange8.client.http import Client
 from exchange8.control.data_directory import DataDirectory
@@ -18,6 +20,8 @@ from exchange8.domain.routes import LIVE_LEGS, LIVE_ROUTES, LegState, Phase, Rou
 from exchange8.domain.wire import RouteView
 
 T = TypeVar("T")
+
+_PROSE = ("reason", "evidence", "subject")
 
 
 def local_token(data: DataDirectory, environment: str) -> str:
@@ -46,6 +50,21 @@ def with_node(data: str | None, url: str | None, work: Callable[[Client], Awaita
             return await work(client)
 
     return uvloop.run(run())
+
+
+def checked(fields: Mapping[str, object], shape: type[T]) -> T:
+    """What was typed, as a request's body, before anything is sent."""
+    for name, text in fields.items():
+        if not isinstance(text, str) or text.isascii():
+            continue
+        if name not in _PROSE or not text.isprintable():
+            raise InputError(
+                f"{name}: {text[:40]!a} is not plain {'text' if name in _PROSE else 'ASCII'}"
+            )
+    try:
+        return convert(fields, shape)
+    except ValidationError as error:
+        raise InputError(describe(error, shape)) from None
 
 
 async def settled(node: Client, route: RouteView, wait_s: int) -> RouteView:

@@ -6,15 +6,13 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
-from msgspec import ValidationError, convert
 
-from exchange8.api.faults import describe
-from exchange8.cli.options import AsJson, Data, Url
+from exchange8.cli.options import AsJson, Data, Marker, Url, markers_of
 from exchange8.cli.output import complain, print_json, progress, say
-from exchange8.cli.remote import settled, with_node
+from exchange8.cli.remote import checked, settled, with_node
 from exchange8.cli.route_tables import print_decisions, print_route, print_routes
 from exchange8.client.http import Client
 from exchange8.domain.errors import Code, InputError, Refusal
@@ -25,8 +23,6 @@ from exchange8.domain.wire import ReplaceBody, RouteBody, RouteView
 from exchange8.feeds.cells import PATTERNS
 from exchange8.feeds.order_file import OrderLine, read_orders
 from exchange8.feeds.tables import refuse_lines
-
-T = TypeVar("T")
 
 route = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
 
@@ -47,6 +43,7 @@ _ABOUT_THE_ORDER = {
     Code.ORDER_INVALID,
     Code.STRATEGY_CODE_INVALID,
     Code.MARKET_CLOSED,
+    Code.KILL_SWITCH,
     Code.CONFLICT,
 }
 _MAY_BE_PLACED = {Code.OUTCOME_UNKNOWN, Code.UNAVAILABLE, Code.INTERNAL}
@@ -76,6 +73,8 @@ def place(
     destination: Annotated[
         str | None, typer.Option(metavar="MIC", help="Send it straight to this venue.")
     ] = None,
+    account: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    marker: Marker = None,
     preview: Annotated[bool, typer.Option("--preview", help="Explain, and send nothing.")] = False,
     wait: Wait = 5,
     as_json: AsJson = False,
@@ -95,8 +94,10 @@ def place(
         "strategy": strategy,
         "time_in_force": time_in_force,
         "destination": destination,
+        "account": account,
+        "markers": markers_of(marker),
     }
-    order = _checked(fields, RouteBody)
+    order = checked(fields, RouteBody)
     if preview:
         view = with_node(data, url, lambda node: node.preview(order))
         if as_json:
@@ -146,7 +147,7 @@ def replace(
     """
     if quantity is None and limit_price is None:
         raise InputError("give --quantity, --limit-price or both")
-    change = _checked({"quantity": quantity, "limit_price": limit_price}, ReplaceBody)
+    change = checked({"quantity": quantity, "limit_price": limit_price}, ReplaceBody)
     _show(lambda node: node.replace(order_id, change), wait, as_json, data, url)
 
 
@@ -230,17 +231,6 @@ def explain(
     else:
         print_route(explanation.route)
         print_decisions(explanation.decisions)
-
-
-def _checked(fields: dict[str, str | None], shape: type[T]) -> T:
-    """What was typed, as a request's body, before anything is sent."""
-    for name, text in fields.items():
-        if text and not text.isascii():
-            raise InputError(f"{name}: {text[:40]!a} is not plain ASCII")
-    try:
-        return convert(fields, shape)
-    except ValidationError as error:
-        raise InputError(describe(error, shape)) from None
 
 
 def _show(

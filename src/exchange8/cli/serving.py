@@ -29,6 +29,7 @@ def serve(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="For HTTP. 0 picks a free one.")
     ] = DEFAULT_PORT,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Log each leg too.")] = False,
     data: Data = None,
 ) -> None:
     """Run a node, on loopback.
@@ -36,10 +37,11 @@ def serve(
     Example: exchange8 serve --config exchange8.toml --port 8080
     """
     loaded = read_config(config)
-    start_logging(logging.INFO)
+    start_logging(logging.DEBUG if verbose else logging.INFO)
 
     async def work() -> None:
-        async with node.running(loaded, data_directory(data), port, user()) as running:
+        directory, file = data_directory(data), config.absolute()
+        async with node.running(loaded, directory, port, user(), file=file) as running:
             print(f"Serving {loaded.environment} at {running.url}. Ctrl-C stops it.")
             await running.wait()
 

@@ -19,6 +19,7 @@ from exchange8.cli.options import (
     data_option,
 )
 from exchange8.cli.output import print_json
+from exchange8.connections import prepare
 from exchange8.control.config_diff import describe_changes
 from exchange8.control.config_file import load_config
 from exchange8.domain.config import Config
@@ -51,7 +52,7 @@ def check(config: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False, data: Da
     Example: exchange8 check --config exchange8.toml
     """
     wanted = read_config(config)
-    node.check_secrets(wanted)
+    prepare(wanted)
     version, stored = uvloop.run(node.stored_config(data_directory(data), wanted.environment))
     changes = describe_changes(stored, wanted)
     name = wanted.environment

@@ -7,6 +7,7 @@ from typing import Annotated, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from exchange8.domain.config import Charge, Option, Slice, Token
+from exchange8.domain.link_status import LinkStatus
 from exchange8.domain.operations import ControlKind
 from exchange8.domain.orders import Liquidity, Markers, OrderId, Side, TimeInForce, Word
 from exchange8.domain.routes import LegState, Phase, RouteState
@@ -212,6 +213,7 @@ class TopView(Struct):
 class ConnectionView(Struct):
     name: str
     mic: str
+    role: str
     broker: str
     slice: str | None
     host: str
@@ -220,18 +222,22 @@ class ConnectionView(Struct):
     heartbeat_int: int
     tls: bool
     creds_secret_ref: str | None
+    enabled: bool
     state: str
     reason: str
     next_out: int
     next_in: int
+    link: LinkStatus = LinkStatus()
 
 
 class ControlView(Struct):
     kind: ControlKind
     scope: str
     source: str
+    actor: str
     reason: str
     since: datetime
+    until: datetime | None
 
 
 class FeedView(Struct):

@@ -15,6 +15,7 @@ from exchange8.domain.config import MIC, NAME, SYMBOL, Limits
 from exchange8.domain.errors import InputError
 from exchange8.domain.orders import ORDER_ID
 from exchange8.domain.units import EPOCH, ONE, SECOND, Price, Quantity, to_units
+from exchange8.domain.wire_admin import NOTE, SCOPE
 
 T = TypeVar("T")
 
@@ -28,6 +29,8 @@ PATTERNS = {
     NAME: "a name of up to 64 letters, digits and _ . -, starting with a letter or digit",
     ORDER_ID: "up to 14 letters, digits and underscores",
     WORD: "1 to 64 printable ASCII characters",
+    NOTE: "one line of up to 1,000 characters",
+    SCOPE: "1 to 130 printable ASCII characters",
     r"^[A-Z]\Z": "one capital letter",
     r"^[A-Z0-9]\Z": "one capital letter or digit",
     r"^[A-Z]{3}\Z": "three capital letters, such as CAD",

@@ -8,7 +8,7 @@ from msgspec import convert
 from exchange8.domain.config import Charge, Option, Slice, Token
 from exchange8.domain.core import Row
 from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.routes import LegState, RouteState
+from exchange8.domain.routes import LIVE_LEGS, LIVE_ROUTES, LegState, RouteState
 from exchange8.domain.units import plain, to_datetime
 from exchange8.domain.wire import (
     ConnectionView,
@@ -19,6 +19,7 @@ from exchange8.domain.wire import (
     RouteView,
     RoutingView,
 )
+from exchange8.domain.wire_admin import LiveLegs
 from exchange8.router.core.config_rows import ChargeRow, OptionRow
 from exchange8.router.core.narration import narrate
 from exchange8.router.core.route import Route, assemble
@@ -82,6 +83,7 @@ async def routing_tables(database: Snapshot) -> RoutingView:
 
     connections = f"""
         SELECT c.*, session AS name,
+            coalesce(enabled, true) AS enabled,
             coalesce(state, 'idle') AS state, coalesce(reason, '') AS reason,
             coalesce(next_out, 1) AS next_out, coalesce(next_in, 1) AS next_in
         FROM sor.routing_connection c LEFT JOIN sor.fix_session USING (env_id, partition, session)
@@ -99,11 +101,25 @@ async def routing_tables(database: Snapshot) -> RoutingView:
         [_charge(row) for row in charges],
         await select(database, Slice, of("market_slice", "mic, slice, first, last", "mic, slice")),
         await select(database, ConnectionView, connections),
-        [
-            ControlView(c.kind, c.scope, c.source, c.reason, to_datetime(c.changed_ns))
-            for c in await select(database, Control, controls)
-        ],
+        [_control(row) for row in await select(database, Control, controls)],
     )
+
+
+async def live_work(database: Snapshot) -> tuple[int, list[LiveLegs]]:
+    """How many orders are live, and their live legs by venue and state."""
+    orders = "SELECT count(*) FROM sor.routed_order WHERE state = ANY($1)"
+    legs = """
+        SELECT mic, state, count(*), sum(greatest(quantity - filled - busted, 0))
+        FROM sor.routed_leg WHERE state = ANY($1) GROUP BY 1, 2 ORDER BY 1, 2"""
+    return await database.fetchval(orders, list(LIVE_ROUTES)), [
+        LiveLegs(mic, state, count, plain(int(shares)))
+        for mic, state, count, shares in await database.fetch(legs, list(LIVE_LEGS))
+    ]
+
+
+async def sessions_with_live_legs(database: Snapshot) -> set[str]:
+    query = "SELECT DISTINCT session FROM sor.routed_leg WHERE state = ANY($1)"
+    return {row["session"] for row in await database.fetch(query, list(LIVE_LEGS))}
 
 
 async def _routes(database: Snapshot, order_ids: Sequence[str]) -> list[Route]:
@@ -112,6 +128,14 @@ async def _routes(database: Snapshot, order_ids: Sequence[str]) -> list[Route]:
         query = f"SELECT * FROM sor.{table.name} WHERE order_id = ANY($1)"
         rows += await select(database, table.row, query, order_ids)
     return assemble(rows)[0]
+
+
+def _control(row: Control) -> ControlView:
+    since, until = (
+        to_datetime(row.changed_ns),
+        to_datetime(row.expires_ns) if row.expires_ns else None,
+    )
+    return ControlView(row.kind, row.scope, row.source, row.actor, row.reason, since, until)
 
 
 def _option(row: OptionRow) -> Option:

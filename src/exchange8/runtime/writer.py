@@ -58,6 +58,8 @@ class Poisoned(Exception):
 class Writer(Generic[In]):
     """Runs one core. If `recover` or `step` raises, call `stand_down`, and then `recover`."""
 
+    _core: Core[In]  # from the first recovery on
+
     def __init__(
         self,
         new_core: Callable[[], Core[In]],
@@ -71,7 +73,6 @@ class Writer(Generic[In]):
         self._links = links
         self._clock = clock
         self._max_waiting = max_waiting
-        self._core = new_core()
         self._queue: deque[Waiting[In]] = deque()
         self._batch: list[Waiting[In]] = []
         self._later: list[object] = []

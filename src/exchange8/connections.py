@@ -1,0 +1,170 @@
+"""A node's sockets to venues and feeds, kept in step with its configuration."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Coroutine, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from exchange8.access.secrets import read_secret
+from exchange8.access.tls import venue_context
+from exchange8.api.endpoints import Backend, QuoteSource
+from exchange8.domain.config import Config, Connection
+from exchange8.domain.errors import Code, InputError, Refusal
+from exchange8.domain.operations import SetHalt
+from exchange8.feeds.market_data import MarketDataFeed
+from exchange8.feeds.receiver import FeedReceiver
+from exchange8.fix.dictionary import MAX_BYTES, Dictionary
+from exchange8.fix.settings import Credentials, Settings, initiator_settings
+from exchange8.runtime.logs import conceal
+
+Work = Coroutine[Any, Any, None]
+
+# A session that is up stays up through a change to any other key.
+_NEED_A_NEW_LOGON = (
+    *("mic", "role", "host", "port", "tls", "tls_ca", "tls_cert", "tls_min_version"),
+    *("begin_string", "sender_sub_id", "target_sub_id", "heartbeat_int", "username", "logon_tags"),
+)
+
+
+class Prepared(NamedTuple):
+    """By session, all that a configuration's connections need from files and secrets."""
+
+    settings: dict[str, Settings]
+    tls: dict[str, ssl.SSLContext | None]
+
+
+def prepare(config: Config) -> Prepared:
+    """Whatever can be wrong with a secret, a certificate or a dictionary is found here."""
+    paths = dict.fromkeys(c.dictionary for c in config.connections if c.dictionary)
+    dictionaries = {path: _dictionary(path) for path in paths}
+    settings = {
+        c.name: initiator_settings(
+            c, config.limits, _credentials(c), dictionaries.get(c.dictionary or "")
+        )
+        for c in config.connections
+    }
+    return Prepared(settings, {c.name: venue_context(c) for c in config.connections})
+
+
+class Connections:
+    def __init__(self, backend: Backend, on_failure: Callable[[BaseException], None]) -> None:
+        self._backend = backend
+        self._on_failure = on_failure
+        self._dialling: list[asyncio.Task[None]] = []
+        self._feeds: list[tuple[object, QuoteSource, asyncio.Task[None]]] = []  # with their terms
+        self._halts: dict[tuple[str, str], bool] = {}
+        self._halts_waiting = asyncio.Event()
+        self._passing_halts = self._spawn(self._pass_on_halts())
+
+    async def open(self, prepared: Prepared) -> None:
+        """Dial what the configuration now names. Feeds that it leaves alone are not disturbed."""
+        backend, config = self._backend, self._backend.reference.config
+        self._dialling = [
+            self._spawn(backend.links.dial(backend.router, connection, prepared.tls[name]))
+            for name, connection in backend.reference.connections.items()
+        ]
+        wanted = self._wanted_feeds(config, prepared)
+        terms = [each for each, _ in wanted]
+        kept = [feed for feed in self._feeds if feed[0] in terms and feed[1].status().connected]
+        await _stop(feed[2] for feed in self._feeds if feed not in kept)
+        self._feeds = kept
+        for each, build in wanted:
+            if not any(each == feed[0] for feed in kept):
+                source = build()
+                self._feeds.append((each, source, self._spawn(source.run())))
+        backend.feeds = [source for _, source, _ in self._feeds]
+
+    async def make_way_for(self, config: Config) -> None:
+        """Stop dialling, and log out the sessions that this configuration ends or changes."""
+        await _stop(self._dialling)
+        after = {connection.name: connection for connection in config.connections}
+        ending = [
+            name
+            for name, before in self._backend.reference.connections.items()
+            if differs(before, after.get(name), _NEED_A_NEW_LOGON)
+        ]
+        await self._backend.links.log_out(self._backend.router, "the configuration changed", ending)
+
+    async def close(self) -> None:
+        await _stop([*self._dialling, *(task for _, _, task in self._feeds), self._passing_halts])
+        await self._backend.links.log_out(self._backend.router, "the node is stopping")
+
+    def _wanted_feeds(
+        self, config: Config, prepared: Prepared
+    ) -> list[tuple[object, Callable[[], QuoteSource]]]:
+        shared = config.limits, self._backend.board, self._backend.clock
+        wanted: list[tuple[object, Callable[[], QuoteSource]]] = []
+        symbols = sorted(listing.symbol for listing in config.instruments)
+        for feed in config.feeds:
+            # A new symbol needs the snapshot that a feed sends on connecting.
+            on_status = partial(self._on_status, feed.name)
+            wanted.append(((feed, symbols), partial(FeedReceiver, feed, *shared, on_status)))
+        for c in config.connections:
+            if c.role == "market_data":
+                session = c, prepared.settings[c.name], prepared.tls[c.name]
+                on_status = partial(self._on_status, c.name)
+                wanted.append(((c, symbols), partial(MarketDataFeed, *session, *shared, on_status)))
+        return wanted
+
+    def _spawn(self, work: Work) -> asyncio.Task[None]:
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()):
+                self._on_failure(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(ended)
+        return task
+
+    def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
+        if symbol in self._backend.reference.instruments:
+            self._halts[feed, symbol] = halted
+            self._halts_waiting.set()
+
+    async def _pass_on_halts(self) -> None:
+        """A feed says it once, so each is kept until the router has committed it."""
+        service = self._backend.router
+        while True:
+            await self._halts_waiting.wait()
+            await service.running.wait()
+            for (feed, symbol), halted in list(self._halts.items()):
+                try:
+                    await service.ask(SetHalt(symbol, halted, feed), first=True)
+                except Refusal as refusal:
+                    if refusal.code is not Code.SET_ASIDE:  # which is a break, and would be again
+                        break
+                if self._halts[feed, symbol] == halted:
+                    del self._halts[feed, symbol]
+            if not self._halts:
+                self._halts_waiting.clear()
+
+
+def differs(before: Connection, after: Connection | None, keys: Iterable[str]) -> bool:
+    return after is None or any(getattr(before, key) != getattr(after, key) for key in keys)
+
+
+async def _stop(tasks: Iterable[asyncio.Task[None]]) -> None:
+    if stopping := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(stopping)
+
+
+def _credentials(connection: Connection) -> Credentials | None:
+    """The secret is the password; the user name, if the venue wants one, is configuration."""
+    if not connection.creds_secret_ref:
+        return None
+    password = read_secret(connection.creds_secret_ref)
+    conceal(password)  # a venue may quote it back in a Logout
+    if not password.isprintable():
+        raise InputError(f"secret {connection.creds_secret_ref} holds a control character")
+    return Credentials(connection.username or "", password)
+
+
+def _dictionary(path: str) -> Dictionary:
+    try:
+        with Path(path).open("rb") as file:
+            return Dictionary.parse(file.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise InputError(f"dictionary {path} cannot be read: {error.strerror}") from None
+    except InputError as error:
+        raise InputError(f"dictionary {path}: {error}") from None
