@@ -32,6 +32,7 @@ COMMANDS = {
     "venue": ("venues", "Control FIX sessions, read their logs, send test orders."),
     "breaks": ("breaks", "List breaks, and resolve them with evidence."),
     "backtest": ("backtest", "Compare strategies over recorded quotes."),
+    "simulate": ("simulate", "Check the promise under seeded faults."),
     "migrate": ("setup", "Create or upgrade an external database."),
 }
 

@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from exchange8.domain.config import Limits
 from exchange8.domain.core import Core, Dial, Outgoing, Send
@@ -55,6 +55,15 @@ class World:
             self.now_ns = due_ns
             action()
         self.now_ns = max(self.now_ns, time_ns)
+
+
+class Station(Protocol):
+    """Whatever holds ends of links."""
+
+    world: World
+    ends: dict[int, "End"]
+
+    def tell(self, item: LinkEvent) -> None: ...
 
 
 class Host(Generic[In]):
@@ -129,7 +138,7 @@ class End:
 
     peer: "End"
 
-    def __init__(self, host: Host[Any], latency_ns: int) -> None:
+    def __init__(self, host: Station, latency_ns: int) -> None:
         self.id = next(host.world.ids)
         self._host = host
         self._latency_ns = latency_ns

@@ -232,3 +232,11 @@ def test_a_higher_cum_qty_on_a_closed_leg_calls_back_the_shares_routed_again(mar
     market["XTSE"].fill("A-1", 200)
     assert (order.legs[2], order.view.filled) == ("CHIC 300 @ 10.00 pending", "200")
     assert market.breaks == []
+
+
+def test_an_overtaken_fill_that_trails_a_bust_reopens_nothing(market):
+    order, venue = market.resting(), market["XTSE"]
+    venue.send("8", "11=A-1 17=Y 150=F 39=2 32=100 31=10.00 14=500 151=0")
+    venue.send("8", "11=A-1 17=Z 19=Y 150=H 39=2 14=400 151=0")
+    venue.send("8", "11=A-1 17=X 150=F 39=1 32=400 31=10.00 14=400 151=100")
+    assert (order.outcome, venue.news(), market.breaks) == ("filled 400", [], [])

@@ -76,7 +76,7 @@ class Answers:
         if fills.is_repeat(route, leg, report, turn):
             return
         self._legs.acknowledge(leg, turn)
-        reclaimable = route.reclaimable
+        reclaimable, was_live = route.reclaimable, leg.live
         if report.kind is Kind.FILL:
             fills.book_fill(route, leg, report, turn)
             if report.charge is not None and report.liquidity:
@@ -97,9 +97,9 @@ class Answers:
         if route.reclaimable > reclaimable:
             self._legs.recall_newer(route, leg, turn)
         if not leg.live and report.standing is Standing.OPEN and report.leaves:
-            # A fill that is merely late says "open" too, and so does one that was overtaken.
-            latest = (report.cum_quantity or 0) + leg.busted >= leg.reported
-            if report.kind is not Kind.FILL or (leg.state is LegState.FILLED and latest):
+            # A fill that comes late, or was overtaken by a later one, says "open" too.
+            latest = was_live and (report.cum_quantity or 0) + leg.busted >= leg.reported
+            if report.kind is not Kind.FILL or latest:
                 self._legs.put_down(route, leg, turn)
 
     def _on_update(

@@ -1,0 +1,250 @@
+"""One run: a storm of faults under order flow, then calm, then the reckoning."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from exchange8.domain.core import Row
+from exchange8.domain.quotes import Quote
+from exchange8.domain.routes import LIVE_ROUTES
+from exchange8.domain.units import MILLISECOND, SECOND, plain
+from exchange8.fix.message import Message
+from exchange8.fix.rows import SessionRow
+from exchange8.fix.states import State
+from exchange8.router.core.reference import Reference
+from exchange8.router.core.rows import Order
+from exchange8.router.store import SCHEMA
+from exchange8.runtime.memory_store import MemoryPartition
+from exchange8.runtime.store import Position
+from exchange8.sandbox.simulation import network, setting
+from exchange8.sandbox.simulation.clients import Clients
+from exchange8.sandbox.simulation.evidence import Aftermath, Asked, Violation
+from exchange8.sandbox.simulation.faults import Fate, Fault
+from exchange8.sandbox.simulation.ledger import VenueOrder
+from exchange8.sandbox.simulation.market import Prices
+from exchange8.sandbox.simulation.process import Process
+from exchange8.sandbox.simulation.reckoning import Reckoning
+from exchange8.sandbox.simulation.summary import paths_in, story_of
+from exchange8.sandbox.simulation.venue import UnrulyVenue
+from exchange8.sandbox.simulation.watch import Watch
+
+_BETWEEN_ORDERS_NS = 150 * MILLISECOND
+_CALM_S = 8  # for the last faults to run out, before the clients cancel what is left
+_LONGEST_CALM_S = 90
+_TABLE_OF = {table.row: table.name for table in SCHEMA.tables}
+_WATCHED = {
+    row
+    for row, name in _TABLE_OF.items()
+    if name in ("routed_order", "routed_leg", "routing_control")
+}
+
+
+class Failure(Struct, frozen=True):
+    rule: str
+    order_id: str
+    detail: str
+    history: list[str]
+
+
+class Outcome(Struct, frozen=True):
+    seed: int
+    digest: str
+    orders: int
+    legs: int
+    trades: int
+    faults: dict[str, int]
+    paths: dict[str, int]
+    failure: Failure | None
+
+
+def simulate(seed: int, orders: int) -> Outcome:
+    return Run(seed, orders).play()
+
+
+class Run:
+    def __init__(self, seed: int, orders: int) -> None:
+        self._seed, self._orders = seed, orders
+        self._fate = fate = Fate(seed)
+        self._storm_ns = orders * _BETWEEN_ORDERS_NS
+        self._boundary, self._boundary_ns = setting.choose_boundary(fate)
+        fate.world.now_ns = self._start_ns = self._boundary_ns - SECOND - self._storm_ns * 3 // 4
+        config = setting.configure(fate, self._boundary)
+        self._reference, self._data = Reference(config, 1), MemoryPartition(SCHEMA)
+        self._venues: dict[str, UnrulyVenue] = {}
+        self._prices = Prices(config, fate, self._venues, self._broadcast)
+        for each in config.connections:
+            self._venues[each.mic] = UnrulyVenue(each, fate, self._prices.offer, self._on_arrival)
+        self._clients = Clients(fate, self._prices.middles, self._reach)
+        self._watch = Watch(
+            fate.world.clock,
+            lambda order_id: self._clients.tickets[order_id].most,
+            config.routing.quote_max_age_ms,
+            config.routing.resend_max_age_ms,
+        )
+        self._nodes: dict[str, Process] = {}
+        self._links: dict[tuple[Process, str], network.RoughEnd] = {}
+
+    def play(self) -> Outcome:
+        fate, world = self._fate, self._fate.world
+        for name in "node 1", "node 2":
+            self._start_node(name)
+        self._prices.start()
+        self._every(100 * MILLISECOND, self._dial)
+        world.run_until(world.now_ns + SECOND)
+
+        fate.stormy = True
+        for _ in range(self._orders):
+            fate.after(fate.dice.randrange(self._storm_ns), self._clients.place)
+        self._every(100 * MILLISECOND, self._make_trouble)
+        world.at(self._boundary_ns, self._cross_the_boundary)
+        world.run_until(world.now_ns + self._storm_ns)
+
+        fate.stormy = False
+        fate.note("", "the faults stop")
+        self._settle()
+        for node in self._nodes.values():
+            node.close()
+        return self._outcome()
+
+    def _settle(self) -> None:
+        """Clients cancel once, and only what they can see is live. The rest is up to the router."""
+        world, cancelled, quiet_s = self._fate.world, set(), 0
+        world.run_until(world.now_ns + _CALM_S * SECOND)
+        for _ in range(_LONGEST_CALM_S):
+            live = [o.order_id for o in self._data.rows(Order) if o.state in LIVE_ROUTES]
+            for order_id in live:
+                if order_id not in cancelled:
+                    cancelled.add(order_id)
+                    self._clients.cancel(self._clients.tickets[order_id])
+                    quiet_s = 0
+            sessions = self._data.rows(SessionRow)
+            steady = not self._clients.unanswered and all(
+                s.state is State.UP and not s.gap_to for s in sessions
+            )
+            quiet_s = quiet_s + 1 if steady else 0
+            if quiet_s > (10 if live else 1):
+                return
+            world.run_until(world.now_ns + SECOND)
+
+    def _outcome(self) -> Outcome:
+        fate = self._fate
+        tables = {
+            table.name: [asdict(row) for row in self._data.rows(table.row)]
+            for table in SCHEMA.tables
+            if table.name != "fix_message"
+        }
+        asked = {
+            order_id: Asked(
+                t.terms.symbol, t.terms.side.sign, t.most, t.limits, t.answers, t.cancelled_ns
+            )
+            for order_id, t in self._clients.tickets.items()
+        }
+        theirs = {
+            name: order for venue in self._venues.values() for name, order in venue.orders.items()
+        }
+        aftermath = Aftermath(tables, theirs, asked, fate.injected, fate.world.now_ns)
+        violations = self._watch.violations or Reckoning(aftermath).violations()
+        return Outcome(
+            self._seed,
+            fate.digest,
+            len(asked),
+            len(tables["routed_leg"]),
+            len(tables["routing_trade"]),
+            dict(sorted(Counter(each.fault.value for each in fate.injected).items())),
+            dict(sorted((fate.paths + paths_in(tables)).items())),
+            self._failure(violations[0]) if violations else None,
+        )
+
+    def _failure(self, violation: Violation) -> Failure:
+        story = story_of(violation, self._fate.history, self._start_ns)
+        return Failure(violation.rule, violation.order_id, violation.detail, story)
+
+    def _start_node(self, name: str) -> None:
+        if name in self._nodes:
+            self._nodes[name].close()
+        self._nodes[name] = Process(
+            name, self._fate, self._reference, self._data, self._on_commit, self._on_death
+        )
+
+    def _on_death(self, node: Process) -> None:
+        """Mostly it is restarted at once. Sometimes the other node's turn comes first."""
+        fate = self._fate
+        down_ns = fate.dice.choice((fate.ms(5, 300), fate.ms(5, 1500), fate.ms(2000, 5000)))
+        fate.after(down_ns, partial(self._start_node, node.name))
+
+    def _reach(self) -> Process:
+        nodes = list(self._nodes.values())
+        return self._fate.dice.choice([node for node in nodes if node.writer.active] or nodes)
+
+    def _dial(self) -> None:
+        for node in self._nodes.values():
+            for mic, venue in self._venues.items() if node.is_working else ():
+                session, link = venue.connection.name, self._links.get((node, mic))
+                if node.wanted.get(session, True) and not (link and link.id in node.ends):
+                    self._links[node, mic] = network.dial(
+                        node, session, venue.line, self._fate, mic
+                    )
+
+    def _make_trouble(self) -> None:
+        fate, node = self._fate, self._reach()
+        venue = fate.dice.choice(list(self._venues.values()))
+        troubles: tuple[tuple[Fault, float, Callable[[], None]], ...] = (
+            (Fault.CRASH, 0.003, partial(node.kill, Fault.CRASH)),
+            (Fault.PAUSE, 0.002, node.freeze),
+            (Fault.DISCONNECT, 0.02, partial(self._sever, node, venue.mic)),
+            (Fault.RESET, 0.004, venue.lose_sequence_numbers),
+            (Fault.SILENCE, 0.006, venue.go_silent),
+            (Fault.STALE, 0.004, self._prices.go_stale),
+            (Fault.HALT, 0.004, self._prices.halt),
+        )
+        for fault, chance, cause in troubles:
+            if fate.strikes(fault, chance):
+                cause()
+
+    def _sever(self, node: Process, mic: str) -> None:
+        if link := self._links.get((node, mic)):
+            self._fate.inject(Fault.DISCONNECT, mic)
+            link.sever()
+
+    def _cross_the_boundary(self) -> None:
+        if self._boundary:
+            self._fate.inject(self._boundary)
+        for venue in self._venues.values() if self._boundary is Fault.CLOSE else ():
+            self._fate.after(self._fate.ms(0, 3), venue.end_the_day)
+
+    def _broadcast(self, mic: str, data: bytes, quote: Quote | None) -> None:
+        for node in self._nodes.values():
+            node.when_able(partial(self._hear, node, mic, data, quote))
+
+    def _hear(self, node: Process, mic: str, data: bytes, quote: Quote | None) -> None:
+        if not data:
+            self._watch.frame_lost(mic)
+            return
+        self._fate.witness(data)
+        if quote:
+            sides = {1: (quote.ask, quote.ask_size), -1: (quote.bid, quote.bid_size)}
+            self._watch.quote_heard(node, mic, quote.symbol, sides)
+        node.streams[mic].receive(data, self._fate.world.now_ns)
+
+    def _on_arrival(self, message: Message, order: VenueOrder | None) -> None:
+        self._watch.arrived(message.fields, order)
+        self._clients.meddle(message.fields["11"].partition("-")[0])
+
+    def _on_commit(self, node: Process, position: Position, rows: Sequence[Row]) -> None:
+        watched = {id(row): row for row in rows if type(row) in _WATCHED}
+        records = [(_TABLE_OF[type(row)], asdict(row)) for row in watched.values()]
+        self._fate.witness(b"%d %d %d" % (position.epoch, position.batch, len(rows)))
+        for table, row in records:
+            if table == "routed_leg" and self._watch.would_change(row):
+                shares = f"{plain(row['filled'])} of {plain(row['quantity'])} filled"
+                self._fate.note(
+                    row["order_id"], f"we commit {row['cl_ord_ids'][0]} {row['state']}, {shares}"
+                )
+        self._watch.committed(node, position.epoch, position.batch, records)
+
+    def _every(self, span_ns: int, action: Callable[[], None]) -> None:
+        action()
+        self._fate.after(span_ns, partial(self._every, span_ns, action))

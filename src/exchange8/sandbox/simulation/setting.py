@@ -1,0 +1,56 @@
+"""The configuration and the hour that a seed runs in."""
+
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from exchange8.domain.config import Config, Feed, Market, Option
+from exchange8.domain.schedules import Schedule
+from exchange8.domain.units import to_ns
+from exchange8.sandbox.simulation.faults import Fate, Fault
+from exchange8.sandbox.specs import DEFAULT_LISTINGS, DEFAULT_VENUES, VenueSpec, router_config
+
+# Monday 4 January 2027, in Toronto.
+_NOON, _CLOSE = (to_ns(datetime(2027, 1, 4, hour, tzinfo=UTC)) for hour in (17, 21))
+_MIDNIGHT = to_ns(datetime(2027, 1, 5, 5, tzinfo=UTC))
+_UNTIL_MIDNIGHT = Schedule(start="00:00:02", end="00:00", zone="America/Toronto")
+_VENUES = (*DEFAULT_VENUES, VenueSpec(mic="XCXD", dark=True, take=Decimal(0), make=Decimal(0)))
+
+
+def choose_boundary(fate: Fate) -> tuple[Fault | None, int]:
+    """Some runs cross the close, and some the sessions' midnight."""
+    for fault, time_ns in (Fault.MIDNIGHT, _MIDNIGHT), (Fault.CLOSE, _CLOSE):
+        if fate.is_on(fault) and fate.dice.random() < 0.3:
+            return fault, time_ns
+    return None, _NOON
+
+
+def configure(fate: Fate, boundary: Fault | None) -> Config:
+    """The venues' dialects and limits differ from seed to seed."""
+    config, dice = router_config(_VENUES, DEFAULT_LISTINGS[:2]), fate.dice
+    connections = tuple(
+        replace(
+            connection,
+            heartbeat_int=2,
+            schedule=_UNTIL_MIDNIGHT if boundary is Fault.MIDNIGHT else None,
+            cancel_on_disconnect=dice.random() < 0.5,
+            status_requests=dice.random() < 0.8,
+            max_messages_per_second=dice.choice((20, 5000, 5000)),
+        )
+        for connection in config.connections
+    )
+    options = (
+        Option(type="dark", code="01", tokens=("MATN", "XCXD")),
+        Option(type="dark", code="02", tokens=("MATN",), rest_ms=50),
+        Option(type="lit", code="0001", tokens=("XTSE", "OMGA", "CHIC")),
+        Option(type="lit", code="0002", tokens=("CHIC", "XTSE"), dynamic_seq=False),
+        Option(type="post", code="01", tokens=("XTSE", "CHIC")),
+    )
+    return replace(
+        config,
+        market=Market(hours="calendar" if boundary is Fault.CLOSE else "always"),
+        connections=connections,
+        options=options,
+        feeds=tuple(Feed(host="virtual", port=1, mic=v.mic) for v in _VENUES if not v.dark),
+    )

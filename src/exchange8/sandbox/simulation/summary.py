@@ -1,0 +1,60 @@
+"""What a run is told by: the paths that it reached, and the story of an order that failed."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from exchange8.domain.units import MILLISECOND
+from exchange8.sandbox.simulation.evidence import Record, Violation
+from exchange8.sandbox.simulation.faults import Line
+
+_STORY_LINES = 40
+_LEAD_IN_NS = 2000 * MILLISECOND
+
+
+def paths_in(tables: Mapping[str, Sequence[Record]]) -> Counter[str]:
+    paths: Counter[str] = Counter()
+    resolved = {(row["kind"], row["subject"]) for row in tables["break_resolution"]}
+    for row in tables["break"]:
+        ending = "closed_itself" if (row["kind"], row["subject"]) in resolved else "left_open"
+        paths[f"break_{row['kind']}_{ending}"] += 1
+    for leg in tables["routed_leg"]:
+        flags = {
+            "resent": leg["resent"],
+            "withheld_from_resend": leg["withheld"],
+            "outlived_a_reset": leg["continuity"] == "reset",
+            "amended_in_place": "R" in leg["current_id"].partition("-")[2],
+            str(leg["ending"]): leg["ending"] not in ("", "unfilled", "cancelled"),
+        }
+        paths.update(f"leg_{name}" for name, reached in flags.items() if reached)
+    paths.update(f"trade_{row['kind']}" for row in tables["routing_trade_amend"])
+    paths.update(f"order_{row['reason'] or row['state']}" for row in tables["routed_order"])
+    paths.update(
+        f"timed_out_{d['plan'].verdict}" for d in tables["routing_decision"] if d["timed_out"]
+    )
+    paths.update(
+        "order_held_by_guard" for decision in tables["routing_decision"] if decision["held"]
+    )
+    return paths
+
+
+def story_of(violation: Violation, history: Sequence[Line], start_ns: int) -> list[str]:
+    """The order's own lines, with what befell the whole system meanwhile. The middle may be cut."""
+    until_then = [line for line in history if line.time_ns <= violation.time_ns]
+    own = [line for line in until_then if line.order_id == violation.order_id]
+    first_ns, last_ns = (
+        (own[0].time_ns - _LEAD_IN_NS, own[-1].time_ns) if own else (0, violation.time_ns)
+    )
+    told = [
+        f"{_seconds(line.time_ns - start_ns)}  {line.text}"
+        for line in until_then
+        if line.order_id in (violation.order_id, "") and first_ns <= line.time_ns <= last_ns
+    ]
+    if len(told) <= _STORY_LINES:
+        return told
+    head = _STORY_LINES // 4
+    return [*told[:head], f"({len(told) - _STORY_LINES} more)", *told[head - _STORY_LINES :]]
+
+
+def _seconds(span_ns: int) -> str:
+    whole, microseconds = divmod(span_ns // 1000, 10**6)
+    return f"{whole:>3}.{microseconds:06}"
