@@ -10,7 +10,7 @@ from decimal import Decimal
 from functools import partial
 from itertools import count
 
-from msgspec import convert
+from msgspec import convert, to_builtins
 
 from exchange8.control.config_checks import check_config
 from exchange8.domain.config import Config
@@ -315,6 +315,9 @@ class Market:
             for leg in route.legs:
                 mine = [t.trade_seq for t in route.trades if t.leg_seq == leg.leg_seq]
                 assert leg.filled == sum(route.standing[seq].quantity for seq in mine)
+        for table in SCHEMA.loaded:  # PostgreSQL gives rows back through these same checks
+            for row in self.router.data.rows(table.row):
+                assert convert(to_builtins(row), table.row, str_keys=True) == row
         for decision in self.router.data.rows(Decision):
             assert planner.plan(decision.situation) == decision.plan
             assert all(venue.verdict for venue in narrate(decision).venues)

@@ -240,3 +240,15 @@ def test_an_overtaken_fill_that_trails_a_bust_reopens_nothing(market):
     venue.send("8", "11=A-1 17=Z 19=Y 150=H 39=2 14=400 151=0")
     venue.send("8", "11=A-1 17=X 150=F 39=1 32=400 31=10.00 14=400 151=100")
     assert (order.outcome, venue.news(), market.breaks) == ("filled 400", [], [])
+
+
+def test_a_report_from_before_a_bust_that_comes_again_after_it_finds_no_fill_missing(market):
+    order, venue = market.resting(), market["XTSE"]
+    venue.fill("A-1", 200, extra="17=X")
+    order.cancel()
+    venue.cancelled("A-1C1")
+    venue.send("8", "11=A-1 17=Y 19=X 150=H 39=4 14=0")
+    venue.cancelled("A-1C1", "14=200")
+    assert (order.outcome, market.breaks) == ("killed cancelled 0", [])
+    venue.status("A-1", 4, "14=200")
+    assert market.breaks == ["missing_fill"]

@@ -108,14 +108,18 @@ def test_duplicate_too_late_and_rejected_requests_never_free_it(market, sprayed,
     assert sprayed.legs == ["XTSE 500 @ 10.00 unknown"]
 
 
-def test_a_reject_of_a_retransmission_does_not_free_it(market):
+def test_a_reject_of_a_retransmission_frees_it_only_when_a_status_report_agrees(market):
     market["XTSE"].go_deaf()
     order = market.route("buy 500 ABC @ 10.00", "rest")
     market["XTSE"].disconnect()
     market["XTSE"].connect()
     assert market["XTSE"].news("35 43")[0] == "D Y"
     market["XTSE"].reject("A-1")
+    market["XTSE"].refuse_cancel("A-1", reason=0)
+    market["XTSE"].status("A-1", 8, "37=OTHER")
     assert order.legs == ["XTSE 500 @ 10.00 unknown"]
+    market["XTSE"].status("A-1", 8)
+    assert order.legs[0] == "XTSE 500 @ 10.00 killed"
 
 
 def test_unknown_order_frees_a_leg_that_was_never_acknowledged(market, sprayed):

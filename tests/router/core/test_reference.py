@@ -87,3 +87,9 @@ def test_markers_go_in_the_connections_tags_and_a_required_one_is_required(open_
     market.route("buy 100 ABC @ 10.00", "rest", markers=Markers(trader_id="T 7", anonymous=True))
     assert market["XTSE"].news("6751 6761 7729") == ["T 7 Y"]
     assert market.route("buy 100 ABC @ 10.00", "rest").legs == ["CHIC 100 @ 10.00 pending"]
+
+
+def test_an_instrument_may_be_listed_on_a_market_that_we_have_no_connection_to(open_market):
+    listed = {"symbol": "ABC", "listing": "XCNQ", "currency": "CAD", "previous_close": "10"}
+    market = open_market(instruments=[listed])
+    assert market.route("buy 100 ABC @ 10.00", "rest").legs == ["XTSE 100 @ 10.00 pending"]

@@ -35,6 +35,7 @@ from exchange8.router.core.turn import BreakKind, Turn
 _UNKNOWN_ORDER, _DUPLICATE_ORDER = "5", "6"  # OrdRejReason
 _TOO_LATE, _CANCEL_OF_UNKNOWN_ORDER = "0", "1"  # CxlRejReason
 _CLOSING_NS = 5 * SECOND  # a venue's clock may reach the close this much before ours
+_NO_ORDER_ID = ("", "NONE", "UNKNOWN", "N/A")
 _TO_A_REPLACE = "2"  # CxlRejResponseTo
 _BUYS = ("1", "3")  # Side; venues may report a short sale as any kind of sale
 
@@ -106,9 +107,10 @@ class Answers:
         self, route: Route, leg: Leg, message: Message, report: Report, turn: Turn
     ) -> None:
         self._legs.acknowledge(leg, turn)
-        if venue_id := message.fields.get(tags.ORDER_ID):
-            leg.venue_order_id = venue_id.encode("latin-1")
-        self._legs.reconcile(route, leg, report.cum_quantity, turn)
+        _note_venue_id(leg, message)
+        # Any other may be a repeat, of a report from before a bust.
+        current = report.kind is Kind.STATUS or (leg.live and not message.flag(tags.POSS_RESEND))
+        self._legs.reconcile(route, leg, report.cum_quantity, turn, current)
         if report.standing is None:
             self._legs.doubt(leg, "a report about it had no OrdStatus that we know", turn)
         elif report.standing is not Standing.OPEN:
@@ -154,11 +156,17 @@ class Answers:
         self._legs.reconcile(route, leg, report.cum_quantity, turn)
         if reason == _DUPLICATE_ORDER or report.standing not in (None, Standing.REJECTED):
             self._legs.acknowledge(leg, turn)  # so the venue has had it
+        if report.kind is Kind.REJECT and not leg.acknowledged and reason != _UNKNOWN_ORDER:
+            leg.rejected = True
+            _note_venue_id(leg, message)
+            turn.save(leg)
         # Some venues answer a question with a plain reject. After a gap we cannot tell which this
         # is, unless it is a resend, and so older than our question.
         whole = leg.continuity is Continuity.WHOLE or message.flag(tags.POSS_DUP_FLAG)
         may_be_an_answer = leg.state is LegState.UNKNOWN and (leg.acknowledged or not whole)
-        if report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
+        if report.kind is Kind.STATUS and _confirms_its_reject(leg, message, report):
+            self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
+        elif report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
         elif reason == _DUPLICATE_ORDER or message.fields.get(tags.CL_ORD_ID) != leg.id:
             self._legs.doubt(leg, f"a repeat or a request was rejected: {message.text}", turn)
@@ -205,6 +213,25 @@ class Answers:
             self._legs.end(route, leg, Ending.NEVER_ARRIVED, "", turn)
         else:
             self._legs.doubt(leg, "the venue does not know it, but may have had it", turn)
+
+
+def _note_venue_id(leg: Leg, message: Message) -> None:
+    venue_id = message.fields.get(tags.ORDER_ID, "")
+    if venue_id.strip("0").upper() not in _NO_ORDER_ID:
+        leg.venue_order_id = venue_id.encode("latin-1")
+
+
+def _confirms_its_reject(leg: Leg, message: Message, report: Report) -> bool:
+    """A venue also calls an unknown order rejected. It means it if it still knows the OrderID."""
+    venue_id = message.fields.get(tags.ORDER_ID, "").encode("latin-1")
+    return (
+        bool(venue_id)
+        and venue_id == leg.venue_order_id
+        and message.fields.get(tags.ORD_REJ_REASON) not in (_UNKNOWN_ORDER, _DUPLICATE_ORDER)
+        and report.cum_quantity == 0
+        and leg.rejected
+        and not leg.reported
+    )
 
 
 def _ending(route: Route, leg: Leg, report: Report, connection: Connection, now_ns: int) -> Ending:

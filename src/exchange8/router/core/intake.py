@@ -34,7 +34,9 @@ def admit(terms: Terms, actor: str, reference: Reference, now_ns: int) -> Route:
         )
     _check_hours(terms, instrument, reference, now_ns)
 
-    listing = reference.token_for(instrument.listing) or Token(token="", mic=instrument.listing)
+    listing = reference.token_for(instrument.listing) or Token(
+        token=instrument.listing, mic=instrument.listing
+    )
     mandate = Mandate(instrument, broker, strategy, listing, destination)
     order = Order(
         terms.order_id,

@@ -155,10 +155,21 @@ class Legs:
         turn.close_leg_break(leg, BreakKind.UNKNOWN_LEG, f"the leg is {leg.state}")
         turn.save(leg)
 
-    def reconcile(self, route: Route, leg: Leg, cum_quantity: Quantity | None, turn: Turn) -> None:
-        """Compare the venue's CumQty with the fills that we hold."""
-        if cum_quantity is not None and cum_quantity + leg.busted > leg.reported:
-            leg.reported = Quantity(cum_quantity + leg.busted)
+    def reconcile(
+        self,
+        route: Route,
+        leg: Leg,
+        cum_quantity: Quantity | None,
+        turn: Turn,
+        current: bool = False,
+    ) -> None:
+        """Compare the venue's CumQty with the fills that we hold.
+
+        CumQty is net of busts, but only a `current` one is sure to be net of all that we have had.
+        """
+        ever_traded = (cum_quantity or 0) + (leg.busted if current else 0)
+        if cum_quantity is not None and ever_traded > leg.reported:
+            leg.reported = Quantity(ever_traded)
             if leg.shortfall > route.unrouted:
                 self.recall_newer(route, leg, turn)
             turn.save(leg)

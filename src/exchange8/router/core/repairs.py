@@ -17,7 +17,7 @@ from exchange8.router.core.turn import BreakKind, Turn
 from exchange8.router.core.views import route_view
 
 # These hold shares, so closing the break alone would leave the order stuck and unseen.
-_NEEDS_MORE = {
+_NEEDS_MORE: dict[str, str] = {
     BreakKind.UNKNOWN_LEG: "resolve the leg, giving the quantity that the venue says traded",
     BreakKind.MISSING_FILL: "attest the fills, or resolve the leg if the venue's CumQty was wrong",
 }
@@ -139,7 +139,7 @@ class Repairs:
         leg = route and next(
             (g for g in route.legs if command.subject in g.open_breaks.values()), None
         )
-        kind = BreakKind(command.kind)
+        kind = command.kind
         if kind in _NEEDS_MORE:
             raise Refusal(Code.CONFLICT, f"this break holds shares: {_NEEDS_MORE[kind]}")
         if leg:

@@ -131,6 +131,7 @@ class Leg(Struct):
     amend_to: Quantity | None = None
     asks: int = 0
     acknowledged: bool = False
+    rejected: bool = False  # the first that we heard of it was a reject, which may prove nothing
     withdrawing: bool = False
     resent: bool = False
     withheld: bool = False  # the venue asked for it again, so had not got it, and we gap-filled

@@ -43,7 +43,7 @@ class Turn(Struct, gc=False):
     def open_break(self, kind: BreakKind, subject: str, detail: str, order_id: str | None) -> None:
         self.save(Break(kind, subject, detail, self.now_ns, order_id, self.evidence))
 
-    def close_break(self, kind: BreakKind, subject: str, note: str, actor: str = "router") -> None:
+    def close_break(self, kind: str, subject: str, note: str, actor: str = "router") -> None:
         self.save(Resolution(kind, subject, actor, note, self.now_ns))
 
     def open_leg_break(self, leg: Leg, kind: BreakKind, detail: str) -> None:
@@ -55,7 +55,7 @@ class Turn(Struct, gc=False):
             self.open_break(kind, subject, detail, leg.order_id)
             self.save(leg)
 
-    def close_leg_break(self, leg: Leg, kind: BreakKind, note: str, actor: str = "router") -> None:
+    def close_leg_break(self, leg: Leg, kind: str, note: str, actor: str = "router") -> None:
         if subject := leg.open_breaks.get(kind):
             leg.open_breaks = {other: s for other, s in leg.open_breaks.items() if other != kind}
             self.close_break(kind, subject, note, actor)

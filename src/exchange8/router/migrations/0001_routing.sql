@@ -183,6 +183,7 @@ CREATE TABLE routed_leg (
     amend_to       bigint,
     asks           integer NOT NULL,
     acknowledged   boolean NOT NULL,
+    rejected       boolean NOT NULL,
     withdrawing    boolean NOT NULL,
     resent         boolean NOT NULL,
     withheld       boolean NOT NULL,

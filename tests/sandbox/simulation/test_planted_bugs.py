@@ -1,0 +1,126 @@
+"""An auditor is only worth having if it catches things. Each of these plants a real bug."""
+
+import pytest
+
+from exchange8.domain.routes import LegState
+from exchange8.router.core import fills, planner
+from exchange8.router.core.decisions import Access
+from exchange8.router.core.inbound import Inbound
+from exchange8.router.core.legs import Legs
+from exchange8.router.core.requests import Requests
+from exchange8.router.core.rows import Ending
+from exchange8.router.core.views import route_view
+from exchange8.runtime.memory_store import MemoryStore
+from exchange8.runtime.writer import Writer
+from exchange8.sandbox.simulation.run import simulate
+
+SEEDS = range(1, 51)
+
+
+def no_exec_id_check(patch):
+    """The store's key would refuse the repeat, so this bug makes each ExecID unique too."""
+    book_fill = fills.book_fill
+
+    def book_again(route, leg, report, turn):
+        while (leg.leg_seq, report.exec_id) in route.by_exec_id:
+            report.exec_id += b"'"
+        book_fill(route, leg, report, turn)
+
+    patch(fills, "is_repeat", lambda *_: False)
+    patch(fills, "book_fill", book_again)
+
+
+def send_before_commit(patch):
+    commit = Writer._commit
+
+    async def send_first(writer, out, now_ns):
+        writer._links.release(out.sends)
+        out.sends = []
+        await commit(writer, out, now_ns)
+
+    patch(Writer, "_commit", send_first)
+
+
+def free_a_leg_on_timeout(patch):
+    attend = Legs.attend
+
+    def give_up(legs, route, leg, turn):
+        if leg.state is LegState.PENDING and leg.deadline_ns <= turn.now_ns:
+            legs.end(route, leg, Ending.UNFILLED, "", turn)
+        else:
+            attend(legs, route, leg, turn)
+
+    patch(Legs, "attend", give_up)
+
+
+def resend_a_stale_order(patch):
+    may_resend = Inbound.may_resend
+    patch(
+        Inbound,
+        "may_resend",
+        lambda self, session, message, _, now: may_resend(self, session, message, now, now),
+    )
+
+
+def ignore_the_epoch(patch):
+    commit = MemoryStore.commit
+
+    async def unfenced(store, position, rows):
+        stored = store._data.position
+        if position.batch == stored.batch + 1 or position.epoch != stored.epoch:
+            store._data.position = type(position)(position.epoch, position.batch - 1)
+        try:
+            await commit(store, position, rows)
+        except Exception:
+            store._data.position = stored
+            raise
+
+    patch(MemoryStore, "commit", unfenced)
+
+
+def trade_through(patch):
+    def best_within_reach(seen):
+        ready = [v.price for v in seen.venues if v.available and v.access is Access.READY]
+        return planner.best_of(seen, ready) if ready else None
+
+    patch(planner, "best_available", best_within_reach)
+
+
+def drop_a_fill_on_a_closed_leg(patch):
+    book_fill = fills.book_fill
+    patch(fills, "book_fill", lambda route, leg, *rest: leg.live and book_fill(route, leg, *rest))
+
+
+def ignore_acknowledgements(patch):
+    patch(Legs, "alive", lambda legs, route, leg, turn: None)
+
+
+def answer_a_repeat_afresh(patch):
+    patch(Requests, "repeat", lambda _, route, terms: route_view(route))
+
+
+def raise_on_a_bust(patch):
+    patch(fills, "amend", lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    ("plant", "rules"),
+    [
+        (no_exec_id_check, {"no_fill_is_invented", "freed_only_on_evidence"}),
+        (send_before_commit, {"commit_before_send"}),
+        (free_a_leg_on_timeout, {"freed_only_on_evidence"}),
+        (resend_a_stale_order, {"no_stale_resend"}),
+        (ignore_the_epoch, {"one_epoch_writes"}),
+        (trade_through, {"no_trade_through"}),
+        (drop_a_fill_on_a_closed_leg, {"no_fill_is_lost"}),
+        (ignore_acknowledgements, {"every_break_has_a_cause"}),
+        (answer_a_repeat_afresh, {"a_repeat_gets_the_first_answer"}),
+        (raise_on_a_bust, {"no_fill_is_lost"}),
+    ],
+)
+def test_the_auditor_catches_a_planted_bug_within_fifty_seeds(monkeypatch, plant, rules):
+    plant(monkeypatch.setattr)
+    failure = next(filter(None, (simulate(seed, 100).failure for seed in SEEDS)), None)
+    assert failure, "it got past fifty seeds"
+    assert failure.rule in rules, failure
+    assert 0 < len(failure.history) <= 41
