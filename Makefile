@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip
 INSTALL := $(PIP) install --quiet --constraint constraints.txt
 
-.PHONY: install quickfix demo test chaos test-install lint bench pins clean
+.PHONY: install simulate quickfix demo test chaos test-install lint bench pins clean
 .NOTPARALLEL:
 
 install: $(VENV)/installed-dev
@@ -36,6 +36,9 @@ demo: $(VENV)/installed
 
 test: install
 	$(BIN)/pytest
+
+simulate: $(VENV)/installed
+	$(BIN)/exchange8 simulate --seed 1 --runs 300 --jobs 2
 
 chaos: install
 	$(BIN)/pytest -m chaos --capture=no tests/crash/test_chaos.py

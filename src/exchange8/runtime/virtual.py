@@ -1,10 +1,11 @@
 """Writers and their FIX links on a virtual clock: the same loop and bytes, and no waiting."""
 
 import heapq
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from exchange8.domain.config import Limits
 from exchange8.domain.core import Core, Dial, Outgoing, Send
@@ -57,26 +58,38 @@ class World:
         self.now_ns = max(self.now_ns, time_ns)
 
 
-class Station(Protocol):
-    """Whatever holds ends of links."""
+class Station(ABC):
+    """Holds one writer's ends of links."""
 
-    world: World
-    ends: dict[int, "End"]
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.ends: dict[int, End] = {}
+        self.wanted: dict[str, bool] = {}  # by session: whether its core wants it dialled
 
+    @abstractmethod
     def tell(self, item: LinkEvent) -> None: ...
 
+    def release(self, sends: Sequence[Outgoing]) -> None:
+        for send in sends:
+            if isinstance(send, Dial):
+                self.wanted[send.session] = send.wanted
+            elif end := self.ends.get(send.link):
+                end.write(send.data) if isinstance(send, Send) else end.close()
 
-class Host(Generic[In]):
+    def close_all(self) -> None:
+        for end in list(self.ends.values()):
+            end.close()
+
+
+class Host(Station, Generic[In]):
     """One writer in a world, with its store and its ends of links."""
 
     def __init__(
         self, world: World, schema: Schema, new_core: Callable[[], Core[In | LinkEvent]]
     ) -> None:
-        self.world = world
+        super().__init__(world)
         self.data = MemoryPartition(schema)
         self.writer = Writer(new_core, MemoryStore(self.data, world.clock), self, world.clock)
-        self.ends: dict[int, End] = {}
-        self.wanted: dict[str, bool] = {}  # by session: whether its core wants it dialled
         self._step_ns: int | None = None
 
     def start(self) -> None:
@@ -102,17 +115,6 @@ class Host(Generic[In]):
 
     def wake(self) -> None:
         self._step_at(self.world.now_ns)
-
-    def release(self, sends: Sequence[Outgoing]) -> None:
-        for send in sends:
-            if isinstance(send, Dial):
-                self.wanted[send.session] = send.wanted
-            elif end := self.ends.get(send.link):
-                end.write(send.data) if isinstance(send, Send) else end.close()
-
-    def close_all(self) -> None:
-        for end in list(self.ends.values()):
-            end.close()
 
     def _step_at(self, time_ns: int) -> None:
         if self._step_ns is None or time_ns < self._step_ns:

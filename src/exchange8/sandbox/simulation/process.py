@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from exchange8.domain.core import Dial, Key, Outgoing, Row, Send
+from exchange8.domain.core import Key, Outgoing, Row
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.operations import SetHalt
 from exchange8.domain.quotes import QuoteBoard
@@ -19,7 +19,7 @@ from exchange8.router.core.sessions import router_core
 from exchange8.runtime.memory_store import MemoryPartition, MemoryStore
 from exchange8.runtime.service import LEASE_NS
 from exchange8.runtime.store import Position, StoreAway, StoreError
-from exchange8.runtime.virtual import End, at_once
+from exchange8.runtime.virtual import Station, at_once
 from exchange8.runtime.writer import Reply, Waiting, Writer
 from exchange8.sandbox.simulation.faults import Fate, Fault
 
@@ -40,7 +40,7 @@ class Killed(BaseException):
     """Not an Exception, so that nothing in the writer can catch it, just like SIGKILL."""
 
 
-class Process:
+class Process(Station):
     """One life of one node: the real writer and core, with its own quotes and sockets."""
 
     def __init__(
@@ -52,9 +52,8 @@ class Process:
         on_commit: OnCommit,
         on_death: Callable[["Process"], None],
     ) -> None:
-        self.name, self.world, self.alive = name, fate.world, True
-        self.ends: dict[int, End] = {}
-        self.wanted: dict[str, bool] = {}
+        super().__init__(fate.world)
+        self.name, self.alive = name, True
         self._fate, self._on_death = fate, on_death
         config = reference.config
         board = QuoteBoard(reference.instruments, config.routing.quote_max_age_ms * MILLISECOND)
@@ -116,18 +115,12 @@ class Process:
         self._life.close()
 
     def release(self, sends: Sequence[Outgoing]) -> None:
-        for send in sends:
-            if isinstance(send, Dial):
-                self.wanted[send.session] = send.wanted
-            elif end := self.ends.get(send.link):
-                end.write(send.data) if isinstance(send, Send) else end.close()
-                if self._fate.strikes(Fault.CRASH_AFTER_SEND, 0.001):
-                    self.kill(Fault.CRASH_AFTER_SEND)
-                    raise Killed
-
-    def close_all(self) -> None:
-        for end in list(self.ends.values()):
-            end.close()
+        if not self._fate.strikes(Fault.CRASH_AFTER_SEND, 0.002):
+            super().release(sends)
+            return
+        super().release(sends[: self._fate.dice.randint(1, len(sends))])
+        self.kill(Fault.CRASH_AFTER_SEND)
+        raise Killed
 
     async def _live(self) -> None:
         """What `WriterService` does on the event loop."""

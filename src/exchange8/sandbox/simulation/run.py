@@ -88,6 +88,18 @@ class Run:
         self._links: dict[tuple[Process, str], network.RoughEnd] = {}
 
     def play(self) -> Outcome:
+        try:
+            self._storm()
+            self._settle()
+        except Exception as error:  # one that the writer could not contain, or our own
+            self._watch.violations.append(
+                Violation("nothing_raises", "", repr(error), self._fate.world.now_ns)
+            )
+        for node in self._nodes.values():
+            node.close()
+        return self._outcome()
+
+    def _storm(self) -> None:
         fate, world = self._fate, self._fate.world
         for name in "node 1", "node 2":
             self._start_node(name)
@@ -104,10 +116,6 @@ class Run:
 
         fate.stormy = False
         fate.note("", "the faults stop")
-        self._settle()
-        for node in self._nodes.values():
-            node.close()
-        return self._outcome()
 
     def _settle(self) -> None:
         """Clients cancel once, and only what they can see is live. The rest is up to the router."""
