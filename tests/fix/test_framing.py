@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from exchange8.fix import framing
 from exchange8.fix.framing import Framer, Unreadable
 from exchange8.fix.message import checksum
 from tests.fix.wire import framed
@@ -112,7 +111,7 @@ def test_endless_noise_is_not_kept(noise):
 def test_no_byte_is_summed_twice_so_the_work_is_linear(piece, step, monkeypatch):
     summed = []
     monkeypatch.setattr(
-        framing, "checksum", lambda data: summed.append(len(data)) or checksum(data)
+        "exchange8.fix.message.checksum", lambda data: summed.append(len(data)) or checksum(data)
     )
     data = (piece * 1000)[:10_000]
     read(data, range(0, len(data), step))

@@ -56,6 +56,16 @@ def content_fault(message: Message, settings: Settings) -> Fault | None:
     return fault or (_repeat_fault(message) if message.may_repeat else None)
 
 
+def cannot_wait(message: Message, settings: Settings) -> bool:
+    """Answered whatever their number, or peers that both had gaps would wait for ever."""
+    urgent = message.type in (types.RESEND_REQUEST, types.LOGOUT)
+    return urgent and not content_fault(message, settings)
+
+
+def too_low(seq: int, expected: int) -> str:
+    return f"MsgSeqNum too low, expecting {expected} but received {seq}"
+
+
 def _repeat_fault(message: Message) -> Fault | None:
     if read_once := _READ_ONCE.get(message.type):
         seen = set()

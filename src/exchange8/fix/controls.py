@@ -14,17 +14,35 @@ def carry_out(command: SessionCommand, session: Session, now_ns: int, out: Effec
     before = _standing(session)
     if isinstance(command, Enable):
         action = "enable" if command.enabled else "disable"
-        session.enable(command.enabled, out)
+        _enable(session, command.enabled, out)
     elif isinstance(command, EndSession):
         action = "logout"
         session.log_out("logged out by an operator", now_ns, out)
     else:
         action = "set_sequence"
         _check(command, session, now_ns)
-        session.set_numbers(command.next_out, command.next_in, now_ns, out)
+        _set_numbers(command, session, now_ns, out)
     session.review(now_ns, out)
     after = _standing(session)
     out.audits.append(Audit(command.actor, f"session:{action}", command.session, before, after))
+
+
+def _enable(session: Session, enabled: bool, out: Effects) -> None:
+    session.row.enabled = enabled
+    if enabled:
+        session.dialling.start_afresh()
+    out.rows.append(session.row)
+
+
+def _set_numbers(command: SetSequence, session: Session, now_ns: int, out: Effects) -> None:
+    """For a session that is disconnected. Outside its hours, they are the next day's."""
+    session.renumber(
+        None if command.next_out == session.row.next_out else command.next_out,
+        None if command.next_in == session.row.next_in else command.next_in,
+        out,
+    )
+    if session.days and session.days.closed(now_ns):
+        session.days.keep_for_next_day(now_ns, out)
 
 
 def _check(command: SetSequence, session: Session, now_ns: int) -> None:
@@ -37,7 +55,7 @@ def _check(command: SetSequence, session: Session, now_ns: int) -> None:
             raise Refusal(Code.REQUEST_INVALID, f"{name} must be from 1 to {_HIGHEST_NUMBER}")
     if session.row.link:
         raise Refusal(Code.CONFLICT, f"{command.session} is connected; disable it first")
-    if session.after_hours(now_ns) and given != numbers:
+    if session.days and session.days.closed(now_ns) and given != numbers:
         why = "is outside its hours, so these numbers replace the next day's reset; give both"
         raise Refusal(Code.CONFLICT, f"{command.session} {why}")
 

@@ -23,10 +23,12 @@ from exchange8.fix.events import (
 )
 from exchange8.fix.framing import Unreadable
 from exchange8.fix.message import Message
+from exchange8.fix.outbound import AtHand
 from exchange8.fix.rows import LoggedMessage, SessionRow, page_key
-from exchange8.fix.session import NEVER, Session
+from exchange8.fix.session import Session
 from exchange8.fix.settings import Settings
 from exchange8.fix.states import State
+from exchange8.fix.timers import NEVER
 
 In = TypeVar("In")
 In_contra = TypeVar("In_contra", contravariant=True)
@@ -51,11 +53,13 @@ class FixCore(Generic[In]):
         application: Callable[[Mapping[str, Session]], Application[In]],
     ) -> None:
         self._events: list[SessionEvent | Undelivered] = []
-        self.sessions = {s.name: Session(s, SessionRow(s.name), self._events) for s in settings}
+        self._at_hand: AtHand = {}
+        self.sessions = {s.name: self._session(s, SessionRow(s.name)) for s in settings}
         self._links: dict[int, Session] = {}
         self._strangers: set[int] = set()  # accepted links that have yet to say who they are
         self._removed: list[SessionRow] = []  # stored as connected, and no longer configured
         self._due_ns = 0
+        self._stirred: set[Session] = set()  # since the last tick, so they may be due sooner
         self.application = application(self.sessions)
 
     def restore(self, rows: Iterable[Row]) -> None:
@@ -67,25 +71,22 @@ class FixCore(Generic[In]):
                 if isinstance(row, SessionRow) and row.link:
                     self._removed.append(row)
             elif isinstance(row, LoggedMessage):
-                session.outbound.at_hand[row.page or "", row.seq] = row
+                self._at_hand[row.page or "", row.seq] = row
             else:
-                session = self.sessions[row.session] = Session(session.settings, row, self._events)
+                session = self.sessions[row.session] = self._session(session.settings, row)
                 if row.link:
                     self._links[row.link] = session
         self.application.restore(others)
 
     def missing(self, item: In | SessionInput | Delivered) -> Iterable[Key]:
-        if not isinstance(item, LinkEvent):
-            return () if isinstance(item, SessionCommand) else self.application.missing(item)
-        if session := self._session_on(item.link):
-            if isinstance(item, ResendDue):
-                return (page_key(session.row, session.outbound.first_kept(item)),)
-            if isinstance(item, Received) and isinstance(item.message, Message):
-                return self.application.missing(Delivered(session.row.session, item.message))
-        elif isinstance(item, Received) and isinstance(item.message, Message):
-            # Its Logon may be earlier in this very batch.
-            return self.application.missing(Delivered("", item.message))
-        return ()
+        if isinstance(item, Received) and isinstance(item.message, Message):
+            # With no session yet, its Logon may be earlier in this very batch.
+            session = self._session_on(item.link)
+            name = session.row.session if session else ""
+            return self.application.missing(Delivered(name, item.message))
+        if isinstance(item, ResendDue) and (session := self._session_on(item.link)):
+            return (page_key(session.row, session.outbound.first_kept(item)),)
+        return () if isinstance(item, SessionInput) else self.application.missing(item)
 
     def apply(
         self, item: In | SessionInput | Delivered | TookOver, now_ns: int, out: Effects
@@ -125,6 +126,8 @@ class FixCore(Generic[In]):
         self._tell_application(now_ns, out)
 
     def tick(self, now_ns: int, out: Effects) -> int | None:
+        while self._stirred:
+            self._due_ns = min(self._due_ns, self._stirred.pop().deadline())
         if now_ns >= self._due_ns:
             for session in self.sessions.values():
                 session.tick(now_ns, out)
@@ -135,9 +138,11 @@ class FixCore(Generic[In]):
         return None if due_ns == NEVER else due_ns
 
     def evict(self) -> None:
-        for session in self.sessions.values():
-            session.outbound.at_hand.clear()
+        self._at_hand.clear()
         self.application.evict()
+
+    def _session(self, settings: Settings, row: SessionRow) -> Session:
+        return Session(settings, row, self._events, self._at_hand)
 
     def _start(self, links_closed: bool, now_ns: int, out: Effects) -> None:
         """This core is new, so each initiator's review says afresh whether to dial it."""
@@ -201,7 +206,7 @@ class FixCore(Generic[In]):
                 out,
             )
         if session:
-            self._due_ns = min(self._due_ns, session.deadline())
+            self._stirred.add(session)
 
     def _receive(self, session: Session, item: Received, now_ns: int, out: Effects) -> None:
         if isinstance(item.message, Message):

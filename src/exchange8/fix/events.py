@@ -42,7 +42,7 @@ class LogOut(Struct, frozen=True):
     why: str
 
 
-LinkEvent = Connected | Received | Disconnected | ResendDue | LogOut
+LinkEvent = Received | Connected | Disconnected | ResendDue | LogOut
 
 
 class Enable(Struct, frozen=True):

@@ -3,7 +3,7 @@
 import re
 from enum import Enum
 
-from exchange8.fix.message import TRAILER_BYTES, Message, checksum, parse
+from exchange8.fix.message import TRAILER_BYTES, Message, is_intact, parse
 
 _START = b"8=FIX"
 _HEAD = re.compile(rb"8=FIX[^\x01]{1,8}\x019=(\d{1,10})\x01")
@@ -42,8 +42,8 @@ class Framer:
                 found.append(Unreadable.TOO_LARGE)
             elif end > len(data):
                 break
-            elif data[at - 1 : end] == b"\x0110=%03d\x01" % checksum(data[start:at]):
-                found.append(parse(bytes(data[start:end])) or Unreadable.GARBLED)
+            elif is_intact(raw := bytes(data[start:end])):
+                found.append(parse(raw) or Unreadable.GARBLED)
                 at = end
             else:
                 found.append(Unreadable.GARBLED)

@@ -23,6 +23,8 @@ DATA_AFTER = {"90": "91", "93": "89", "95": "96", "212": "213", "445": "446"} | 
     str(length): str(length + 1) for length in (*range(348, 366, 2), 618, 621)
 }
 _LENGTH_TAGS = frozenset(DATA_AFTER)
+_NOT_SEPARATORS = bytes(byte for byte in range(256) if byte not in b"=\x01")
+_TRAILERS = [b"10=%03d\x01" % total for total in range(256)]
 _TAG = re.compile(r"-?\d+", re.ASCII)
 
 
@@ -56,22 +58,25 @@ class Message(Struct, frozen=True, gc=False):
 
 def parse(raw: bytes) -> Message | None:
     """Split a framed message into its fields, or return None if it is garbled."""
-    text = raw.decode("latin-1")
-    parts = text[:-1].split(SOH)
-    # Splitting is right for any message without a data field, and much faster than scanning.
-    try:
-        fields = dict([part.split("=", 1) for part in parts])
-        plain = _LENGTH_TAGS.isdisjoint(fields) and "".join(fields).isdecimal() and "" not in fields
-    except ValueError:
-        plain = False
-    if not plain:
+    text, separators = raw.decode("latin-1"), raw.translate(None, _NOT_SEPARATORS)
+    # Splitting is much faster than scanning, and right unless a value may hold a separator.
+    words = iter(text.replace("=", SOH).split(SOH))
+    fields = dict(zip(words, words))  # noqa: B905 (an empty word follows the last SOH)
+    count = len(separators) // 2
+    if not (
+        separators == b"=\x01" * count
+        and _LENGTH_TAGS.isdisjoint(fields)
+        and "".join(fields).isdecimal()
+        and "" not in fields
+    ):
         try:
-            fields = dict(_scan(text))
+            fields, count = dict(_scan(text)), text.count(SOH)
         except ValueError:
             return None
-    if len(parts) < 4 or not parts[2].startswith("35="):
+    head = text.split(SOH, 3)
+    if count < 4 or not head[2].startswith("35="):
         return None
-    return Message(raw, parts[2][3:], fields, len(fields) < len(parts))
+    return Message(raw, head[2][3:], fields, len(fields) < count)
 
 
 def _scan(text: str) -> Iterator[Field]:
@@ -104,10 +109,16 @@ def join(fields: Collection[Field]) -> str:
 def frame(begin_string: str, content: str) -> bytes:
     """Put BeginString, BodyLength and CheckSum around everything from MsgType on."""
     data = f"8={begin_string}\x019={len(content)}\x01{content}".encode("latin-1")
-    return b"%b10=%03d\x01" % (data, checksum(data))
+    return data + _TRAILERS[checksum(data)]
 
 
-def checksum(data: bytes | bytearray) -> int:
+def is_intact(raw: bytes) -> bool:
+    """Does it end with a whole field and then the right CheckSum?"""
+    data = raw[:-TRAILER_BYTES]
+    return raw[-TRAILER_BYTES:] == _TRAILERS[checksum(data)] and data[-1:] == b"\x01"
+
+
+def checksum(data: bytes) -> int:
     # Adler-32's low half is one more than the sum of the bytes, until it wraps at 65,521. That
     # takes over 256 bytes, and below that it is several times faster than `sum`.
     if len(data) <= 256:

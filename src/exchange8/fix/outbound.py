@@ -12,14 +12,18 @@ from exchange8.fix.settings import Settings
 from exchange8.fix.timestamps import format_time
 
 MayResend = Callable[[Message, int], bool]  # given the message, and when it was first sent
+# By page and number: messages sent in this batch, or fetched for it. Older ones are in the store.
+# A page names its session, so all sessions share one of these.
+AtHand = dict[tuple[str, int], LoggedMessage]
 
 _SECRET = frozenset({tags.RAW_DATA_LENGTH, tags.RAW_DATA, tags.PASSWORD, tags.NEW_PASSWORD})
 
 
 class Outbound:
-    def __init__(self, settings: Settings, row: SessionRow) -> None:
+    def __init__(self, settings: Settings, row: SessionRow, at_hand: AtHand) -> None:
         self._settings = settings
         self._row = row
+        self._at_hand = at_hand
         self._comp_ids = f"49={settings.sender_comp_id}\x0156={settings.target_comp_id}\x01"
         sub_ids = (
             (tags.SENDER_SUB_ID, settings.sender_sub_id),
@@ -29,8 +33,6 @@ class Outbound:
         self._sub_ids = join([(tag, value) for tag, value in sub_ids if value])
         self.last_sent_ns = 0
         self.kept_back = False  # since our last Logon, so that the peer cannot know of it
-        # Sent in this batch, or fetched for it. Older ones are in the store.
-        self.at_hand: dict[tuple[str, int], LoggedMessage] = {}
 
     def send(self, kind: str, body: str, now_ns: int, out: Effects, transmit: bool = True) -> int:
         """Give a message the next number. One that is not transmitted waits to be asked for."""
@@ -41,7 +43,7 @@ class Outbound:
         page = None if kind in types.SESSION_ONLY else page_of(row, seq)
         logged = self.log(raw, seq, now_ns, out, outbound=True, page=page)
         if page:
-            self.at_hand[page, seq] = logged
+            self._at_hand[page, seq] = logged
         if transmit:
             out.sends.append(Send(row.link, raw))
             self.last_sent_ns = now_ns
@@ -49,9 +51,16 @@ class Outbound:
             self.kept_back = True
         return seq
 
-    def send_logon(self, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
+    def say(self, kind: str, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
+        """Send one of the session's own messages."""
+        self.send(kind, join(fields), now_ns, out)
+
+    def send_logon(self, reset: bool, now_ns: int, out: Effects) -> None:
         """Credentials go on the wire only: the log gets the message without them."""
-        fields = [*fields, *self._settings.logon_fields]
+        fields = [(tags.ENCRYPT_METHOD, "0"), (tags.HEART_BT_INT, str(self._row.heartbeat_s))]
+        if reset:
+            fields.append((tags.RESET_SEQ_NUM_FLAG, "Y"))
+        fields += self._settings.logon_fields
         fields.sort(key=lambda field: field[0] not in tags.ROUTING)
         seq = self.send(types.LOGON, join(fields), now_ns, out, transmit=False)
         body = join([*fields, *self._credentials()])
@@ -89,7 +98,7 @@ class Outbound:
         last = min(due.last, first - first % PAGE_MESSAGES + PAGE_MESSAGES - 1)
         page, unanswered, asked = page_of(row, first), due.first, []
         for seq in range(first, last + 1):
-            logged = self.at_hand.get((page, seq))
+            logged = self._at_hand.get((page, seq))
             if logged is None or (message := parse(logged.raw)) is None:
                 continue
             resent = may_resend(message, logged.time_ns)

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from exchange8.domain.core import Close, Effects
-from exchange8.domain.units import SECOND
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
-from exchange8.fix.checks import arrival_fault, content_fault, duplicate_fault
+from exchange8.fix.checks import arrival_fault, cannot_wait, content_fault, duplicate_fault, too_low
 from exchange8.fix.days import Days
 from exchange8.fix.dialling import Dialling
 from exchange8.fix.events import (
@@ -22,41 +21,36 @@ from exchange8.fix.events import (
 )
 from exchange8.fix.gaps import Gap
 from exchange8.fix.message import Field, Message, join, wire_text
-from exchange8.fix.outbound import Outbound
+from exchange8.fix.outbound import AtHand, Outbound
 from exchange8.fix.rejects import Fault, Reason, reject_fields
 from exchange8.fix.rows import SessionRow
 from exchange8.fix.settings import Settings
 from exchange8.fix.states import LOGGED_ON, TRANSITIONS, State, Step
+from exchange8.fix.timers import NEVER, UNANSWERED, Timers
 
-NEVER = 2**63
 _LONGEST_HEARTBEAT_S = 86_400
-# In tenths of the heartbeat interval: the extra fifth allows for time on the wire.
-_SILENCE_TENTHS = 12
-_UNANSWERED = {
-    State.LOGGING_ON: "no answer to our Logon",
-    State.PROBING: "no answer to a TestRequest",
-    State.LOGGING_OUT: "no answer to our Logout",
-}
 
 
 class Session:
     """Rows and bytes go to `out`. What the application must hear goes to `events`."""
 
     def __init__(
-        self, settings: Settings, row: SessionRow, events: list[SessionEvent | Undelivered]
+        self,
+        settings: Settings,
+        row: SessionRow,
+        events: list[SessionEvent | Undelivered],
+        at_hand: AtHand,
     ) -> None:
         self.settings = settings
         self.row = row
-        self.outbound = Outbound(settings, row)
+        self.outbound = Outbound(settings, row, at_hand)
+        self.days = Days(settings.schedule, row) if settings.schedule else None
+        self.dialling = Dialling(row, settings.hosts)
         self._events = events
         self._gap = Gap(row)
-        self._days = Days(settings.schedule, row) if settings.schedule else None
-        self._dialling = Dialling(row, settings.hosts)
+        self._timers = Timers(settings, row, self.outbound)
         self._review_ns = 0
         self._reloaded = bool(row.link)  # in mid-connection, without its timers or held messages
-        self._heard_ns = 0
-        self._asked_ns = 0  # when we sent the Logon, TestRequest or Logout that awaits an answer
-        self._gap_moved_ns = 0
 
     @property
     def logged_on(self) -> bool:
@@ -70,18 +64,15 @@ class Session:
         """Send an application message, or keep it for the peer's return. Returns its number."""
         return self.outbound.send(kind, join(fields), now_ns, out, transmit=self.logged_on)
 
-    def after_hours(self, now_ns: int) -> bool:
-        return bool(self._days and self._days.closed(now_ns))
-
     def barred(self, now_ns: int) -> str:
         """Why it takes no new connection, if it does not."""
         if not self.row.enabled:
             return "disabled by an operator"
-        return "outside its hours" if self._days and not self._days.take_logons(now_ns) else ""
+        return "outside its hours" if self.days and not self.days.take_logons(now_ns) else ""
 
     def review(self, now_ns: int, out: Effects) -> None:
         """Bring the session into line with its operator and its schedule."""
-        row, days = self.row, self._days
+        row, days = self.row, self.days
         if not row.enabled:
             self.log_out(self.barred(now_ns), now_ns, out)
         if days:
@@ -90,48 +81,41 @@ class Session:
             row.session_date, row.day_ends_ns = "", 0
             out.rows.append(row)
         if self.settings.initiator:
-            self._dialling.review(self.logged_on or not self.barred(now_ns), now_ns, out)
+            self.dialling.review(self.logged_on or not self.barred(now_ns), now_ns, out)
         self._review_ns = min(
             days.next_change(now_ns) if days else NEVER,
             row.retry_ns if row.retry_ns > now_ns else NEVER,
         )
 
-    def enable(self, enabled: bool, out: Effects) -> None:
-        self.row.enabled = enabled
-        if enabled:
-            self._dialling.start_afresh()
-        out.rows.append(self.row)
-
-    def set_numbers(
-        self, next_out: int | None, next_in: int | None, now_ns: int, out: Effects
-    ) -> None:
-        """For a session that is disconnected. Outside its hours, they are the next day's."""
-        self._renumber(
-            None if next_out == self.row.next_out else next_out,
-            None if next_in == self.row.next_in else next_in,
-            out,
-        )
-        if self._days and self._days.closed(now_ns):
-            self._days.keep_for_next_day(now_ns, out)
+    def renumber(self, next_out: int | None, next_in: int | None, out: Effects) -> None:
+        row = self.row
+        if next_in:
+            self._salvage(out)
+            row.next_in, row.seen_to = next_in, 0
+        if next_out:  # in a new generation, no number finds a message that we sent before
+            row.generation, row.next_out, row.kept_from = row.generation + 1, next_out, next_out
+        if next_in or next_out:
+            out.rows.append(row)
+            self._events.append(SequenceBroken(row.session, reset=True))
 
     def connect(self, link: int, now_ns: int, out: Effects) -> None:
         self._step(Step.CONNECT, out)
         self.row.link = link
-        self._heard_ns = self._asked_ns = now_ns
+        self._timers.heard_ns = self._timers.asked_ns = now_ns
         if self.settings.initiator:
-            self._dialling.note_attempt()
+            self.dialling.note_attempt()
             self.row.heartbeat_s = self.settings.heartbeat_s
             if self.settings.reset_on_logon:
                 self._reset(now_ns, out)
                 self.row.reset_sent = True
-            self._send_logon(self.row.reset_sent, now_ns, out)
+            self.outbound.send_logon(self.row.reset_sent, now_ns, out)
 
     def log_out(self, why: str, now_ns: int, out: Effects) -> None:
         """Say goodbye, and wait briefly for the answer and any last reports before it."""
         if self.logged_on:
-            self._say(types.LOGOUT, [(tags.TEXT, wire_text(why))], now_ns, out)
+            self.outbound.say(types.LOGOUT, [(tags.TEXT, wire_text(why))], now_ns, out)
             self._step(Step.LOGOUT, out)
-            self.row.reason, self._asked_ns = why, now_ns
+            self.row.reason, self._timers.asked_ns = why, now_ns
         elif self.row.state is State.LOGGING_ON:
             self.disconnect(why, out)
 
@@ -157,7 +141,7 @@ class Session:
                 self._take_in_turn(message, now_ns, out)
             return
         self.outbound.log_inbound(message, seq or 0, now_ns, out)
-        self._heard_ns = now_ns
+        self._timers.heard_ns = now_ns
         if row.state is State.PROBING:
             self._step(Step.HEARD, out)
             self._tell_if_ready()
@@ -184,30 +168,24 @@ class Session:
             self._on_late(message, seq, now_ns, out)
 
     def tick(self, now_ns: int, out: Effects) -> None:
-        row = self.row
+        row, timers = self.row, self._timers
         if self._reloaded:
             self._resume(now_ns, out)
-        if now_ns >= self._answer_due():
-            self.disconnect(_UNANSWERED[row.state], out)
-        elif now_ns >= self._gap_stalls():
+        if now_ns >= timers.answer_due():
+            self.disconnect(UNANSWERED[row.state], out)
+        elif now_ns >= timers.gap_stalls():
             self.disconnect(f"message {row.next_in} was asked for and never came", out)
-        elif now_ns >= self._probe_due():
-            self._say(types.TEST_REQUEST, [(tags.TEST_REQ_ID, "TEST")], now_ns, out)
+        elif now_ns >= timers.probe_due():
+            self.outbound.say(types.TEST_REQUEST, [(tags.TEST_REQ_ID, "TEST")], now_ns, out)
             self._step(Step.SILENCE, out)
-            self._asked_ns = now_ns
-        elif now_ns >= self._heartbeat_due():
-            self._say(types.HEARTBEAT, [], now_ns, out)
+            timers.asked_ns = now_ns
+        elif now_ns >= timers.heartbeat_due():
+            self.outbound.say(types.HEARTBEAT, [], now_ns, out)
         if now_ns >= self._review_ns:
             self.review(now_ns, out)
 
     def deadline(self) -> int:
-        return min(
-            self._answer_due(),
-            self._gap_stalls(),
-            self._probe_due(),
-            self._heartbeat_due(),
-            self._review_ns,
-        )
+        return min(self._timers.next_due(), self._review_ns)
 
     def _keep_hours(self, days: Days, now_ns: int, out: Effects) -> None:
         days.adopt(now_ns, out)
@@ -225,36 +203,9 @@ class Session:
     def _resume(self, now_ns: int, out: Effects) -> None:
         """The timers start again, and whatever was held must be sent again."""
         self._reloaded = False
-        self._heard_ns = self._asked_ns = self.outbound.last_sent_ns = now_ns
+        self._timers.heard_ns = self._timers.asked_ns = self.outbound.last_sent_ns = now_ns
         if self.row.gap_to:
             self._ask_for_resend(now_ns, out)
-
-    def _silence_ns(self) -> int:
-        return self.row.heartbeat_s * _SILENCE_TENTHS * SECOND // 10
-
-    def _answer_due(self) -> int:
-        state = self.row.state
-        if state is State.LOGGING_ON:
-            return self._asked_ns + self.settings.logon_timeout_ns
-        if state is State.LOGGING_OUT:
-            return self._asked_ns + self.settings.logout_timeout_ns
-        # Counted from the probe, so that a pause of our own is not blamed on the peer.
-        return self._asked_ns + self._silence_ns() if state is State.PROBING else NEVER
-
-    def _gap_stalls(self) -> int:
-        if not (self.row.gap_to and self.logged_on):
-            return NEVER
-        return self._gap_moved_ns + self.settings.gap_timeout_ns
-
-    def _probe_due(self) -> int:
-        if not (self.row.state is State.UP and self.row.heartbeat_s):
-            return NEVER
-        return self._heard_ns + self._silence_ns()
-
-    def _heartbeat_due(self) -> int:
-        if not (self.row.state is State.UP and self.row.heartbeat_s):
-            return NEVER
-        return self.outbound.last_sent_ns + self.row.heartbeat_s * SECOND
 
     def _on_logon(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
         row, settings = self.row, self.settings
@@ -263,7 +214,7 @@ class Session:
         if message.type == types.LOGOUT:
             self.disconnect(f"our Logon was refused: {message.text or 'no reason given'}", out)
             if settings.initiator:
-                self._dialling.pause(now_ns, out)
+                self.dialling.pause(now_ns, out)
         elif message.type != types.LOGON:
             self.disconnect("the first message was not a Logon", out)
         elif fault := arrival_fault(message, settings, now_ns) or content_fault(message, settings):
@@ -284,7 +235,7 @@ class Session:
             if settings.reset_if_new and row.next_in == 1 and seq > 1 and not asks_reset:
                 self._reset(now_ns, out)
                 row.reset_sent = True
-                self._send_logon(True, now_ns, out)
+                self.outbound.send_logon(True, now_ns, out)
                 return
             if asks_reset or settings.reset_on_logon:
                 self._reset(now_ns, out)
@@ -294,44 +245,27 @@ class Session:
         """`answer_reset` is None if no answer is owed, else whether ours confirms a reset."""
         row = self.row
         if seq < row.next_in:
-            self._abandon(self._too_low(seq), now_ns, out)
+            self._abandon(too_low(seq, self.row.next_in), now_ns, out)
             return
         if answer_reset is not None:
-            self._send_logon(answer_reset, now_ns, out)
+            self.outbound.send_logon(answer_reset, now_ns, out)
         if row.state is State.LOGGING_ON:
             self._step(Step.LOGON, out)
             row.reason = ""
-            self._dialling.start_afresh()
+            self.dialling.start_afresh()
         if seq == row.next_in:
             self._advance(seq + 1, now_ns, out)
         else:
             row.seen_to = max(row.seen_to, seq)
             self._hold(seq, None, now_ns, out)
         if self.outbound.kept_back:  # a later number shows the peer that it has some to ask for
-            self._say(types.HEARTBEAT, [], now_ns, out)
+            self.outbound.say(types.HEARTBEAT, [], now_ns, out)
         self._events.append(LoggedOn(row.session))
 
-    def _send_logon(self, reset: bool, now_ns: int, out: Effects) -> None:
-        fields = [(tags.ENCRYPT_METHOD, "0"), (tags.HEART_BT_INT, str(self.row.heartbeat_s))]
-        if reset:
-            fields.append((tags.RESET_SEQ_NUM_FLAG, "Y"))
-        self.outbound.send_logon(fields, now_ns, out)
-
     def _reset(self, now_ns: int, out: Effects) -> None:
-        self._renumber(1, 1, out)
-        if self._days:
-            self._days.note_reset(now_ns, out)
-
-    def _renumber(self, next_out: int | None, next_in: int | None, out: Effects) -> None:
-        row = self.row
-        if next_in:
-            self._salvage(out)
-            row.next_in, row.seen_to = next_in, 0
-        if next_out:  # in a new generation, no number finds a message that we sent before
-            row.generation, row.next_out, row.kept_from = row.generation + 1, next_out, next_out
-        if next_in or next_out:
-            out.rows.append(row)
-            self._events.append(SequenceBroken(row.session, reset=True))
+        self.renumber(1, 1, out)
+        if self.days:
+            self.days.note_reset(now_ns, out)
 
     def _salvage(self, out: Effects) -> None:
         for report in self._gap.salvage():
@@ -367,7 +301,7 @@ class Session:
         row = self.row
         if message.type == types.TEST_REQUEST:
             echo = (tags.TEST_REQ_ID, message.fields[tags.TEST_REQ_ID])
-            self._say(types.HEARTBEAT, [echo], now_ns, out)
+            self.outbound.say(types.HEARTBEAT, [echo], now_ns, out)
         elif message.type == types.RESEND_REQUEST:
             first = max(message.number(tags.BEGIN_SEQ_NO) or 1, 1)
             last = min(message.number(tags.END_SEQ_NO) or NEVER, row.next_out - 1)
@@ -375,17 +309,12 @@ class Session:
                 out.later.append(ResendDue(row.link, row.generation, first, last))
         elif message.type == types.LOGOUT:
             if row.state is not State.LOGGING_OUT:
-                self._say(types.LOGOUT, [], now_ns, out)
+                self.outbound.say(types.LOGOUT, [], now_ns, out)
             self.disconnect(f"the peer logged out: {message.text or 'no reason given'}", out)
-
-    def _cannot_wait(self, message: Message) -> bool:
-        """Answered whatever their number, or peers that both had gaps would wait for ever."""
-        urgent = message.type in (types.RESEND_REQUEST, types.LOGOUT)
-        return urgent and not content_fault(message, self.settings)
 
     def _on_early(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
         self.row.seen_to = max(self.row.seen_to, seq)
-        urgent = self._cannot_wait(message)
+        urgent = cannot_wait(message, self.settings)
         if urgent:
             self._answer(message, now_ns, out)
         if self.row.link:
@@ -395,10 +324,10 @@ class Session:
         if message.flag(tags.POSS_DUP_FLAG):
             if fault := duplicate_fault(message):
                 self._reject(message, fault, now_ns, out)
-        elif self._cannot_wait(message):
+        elif cannot_wait(message, self.settings):
             self._answer(message, now_ns, out)
         else:
-            self._abandon(self._too_low(seq), now_ns, out)
+            self._abandon(too_low(seq, self.row.next_in), now_ns, out)
 
     def _on_sequence_reset(self, message: Message, now_ns: int, out: Effects) -> None:
         """In reset mode the message's own number is ignored."""
@@ -427,7 +356,7 @@ class Session:
 
     def _gap_moved(self, released: list[Message], now_ns: int, out: Effects) -> None:
         row = self.row
-        self._gap_moved_ns = now_ns
+        self._timers.gap_moved_ns = now_ns
         # Each goes back through the writer, which fetches what it names.
         out.later += [Received(row.link, message, row.generation) for message in released]
         if self._gap.take_request():
@@ -445,9 +374,9 @@ class Session:
 
     def _ask_for_resend(self, now_ns: int, out: Effects) -> None:
         if self.logged_on:  # after our Logout, it waits for the next connection
-            self._gap_moved_ns = now_ns
+            self._timers.gap_moved_ns = now_ns
             wanted = [(tags.BEGIN_SEQ_NO, str(self.row.next_in)), (tags.END_SEQ_NO, "0")]
-            self._say(types.RESEND_REQUEST, wanted, now_ns, out)
+            self.outbound.say(types.RESEND_REQUEST, wanted, now_ns, out)
 
     def _tell_if_ready(self) -> None:
         if self.takes_orders:
@@ -455,20 +384,14 @@ class Session:
 
     def _reject(self, message: Message, fault: Fault, now_ns: int, out: Effects) -> None:
         fields = reject_fields(message, fault, self.settings.begin_string)
-        self._say(types.REJECT, fields, now_ns, out)
+        self.outbound.say(types.REJECT, fields, now_ns, out)
         if fault.ends_session:
             self.log_out(str(fault), now_ns, out)
 
     def _abandon(self, why: str, now_ns: int, out: Effects) -> None:
         """Tell the peer why, and close without waiting."""
-        self._say(types.LOGOUT, [(tags.TEXT, why)], now_ns, out)
+        self.outbound.say(types.LOGOUT, [(tags.TEXT, why)], now_ns, out)
         self.disconnect(why, out)
-
-    def _too_low(self, seq: int) -> str:
-        return f"MsgSeqNum too low, expecting {self.row.next_in} but received {seq}"
-
-    def _say(self, kind: str, fields: Sequence[Field], now_ns: int, out: Effects) -> None:
-        self.outbound.send(kind, join(fields), now_ns, out)
 
     def _step(self, step: Step, out: Effects) -> None:
         self.row.state = TRANSITIONS[self.row.state, step]

@@ -12,14 +12,20 @@ _FRACTION = re.compile(r"(?:\.\d{0,9})?", re.ASCII)
 
 def format_time(time_ns: int) -> str:
     """To the millisecond, which is as fine as FIX 4.2 and 4.4 allow a sender to be."""
-    return f"{_format_seconds(time_ns // SECOND)}.{time_ns % SECOND // MILLISECOND:03}"
+    return _format_milliseconds(time_ns // MILLISECOND)
 
 
+@lru_cache(maxsize=16)  # more than one check reads a message's time, and a burst shares one
 def parse_time(text: str) -> int | None:
     seconds_ns = _parse_seconds(text[:17])
     if seconds_ns is None or not _FRACTION.fullmatch(text, 17):
         return None
     return seconds_ns + int(text[18:].ljust(9, "0"))
+
+
+@lru_cache(maxsize=16)
+def _format_milliseconds(milliseconds: int) -> str:
+    return f"{_format_seconds(milliseconds // 1000)}.{milliseconds % 1000:03}"
 
 
 @lru_cache(maxsize=16)
