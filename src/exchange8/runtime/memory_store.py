@@ -3,6 +3,7 @@
 Its copies of rows are shallow, so a core replaces a row's dict or list and never changes it.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from copy import copy
 from operator import attrgetter
@@ -26,14 +27,34 @@ class MemoryPartition:
         self.holder = ""
         self.lease_until_ns = 0
         self.tables: list[dict[object, Row]] = [{} for _ in schema.tables]
-        self.index: dict[Key, dict[tuple[int, object], None]] = {}
+        # By column and value, as in a `Key`: the table and primary key of each row that it finds.
+        self.index: dict[tuple[str, str], dict[tuple[int, object], None]] = defaultdict(dict)
 
     def rows(self, kind: type[R]) -> list[R]:
-        position = [table.row for table in self.schema.tables].index(kind)
+        position = self.schema.positions[kind]
         return [row for row in self.tables[position].values() if isinstance(row, kind)]
 
     def find(self, keys: Collection[Key]) -> list[Row]:
         return [copy(self.tables[n][key]) for found in keys for n, key in self.index.get(found, ())]
+
+    def write(self, rows: Sequence[Row]) -> None:
+        """All of them or, if one is refused, none."""
+        schema = self.schema
+        staged: defaultdict[int, dict[object, Row]] = defaultdict(dict)
+        for row in rows:
+            n = schema.positions[type(row)]
+            key, writes = schema.keys[n](row), staged[n]
+            if n in schema.upserted or not (key in writes or key in self.tables[n]):
+                writes[key] = row
+            elif schema.tables[n].write is Write.APPEND:
+                raise RowRefused(f"{schema.tables[n].name} already has {key}")
+        for n, writes in staged.items():
+            stored, table = self.tables[n], schema.tables[n]
+            frozen, column = table.row.__struct_config__.frozen, table.found_by
+            for key, row in writes.items():
+                stored[key] = row if frozen else replace(row)  # a faster `copy`
+                if column and (value := getattr(row, column)) is not None:
+                    self.index[column, value][n, key] = None
 
 
 class MemoryStore:
@@ -49,7 +70,6 @@ class MemoryStore:
         self._holder = holder
         self._lease_ns = lease_ns
         self._epoch = 0
-        self._keys = [attrgetter(*table.key) for table in data.schema.tables]
 
     async def take_over(self) -> Position:
         data = self._data
@@ -77,23 +97,10 @@ class MemoryStore:
         return self._data.find(keys)
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
-        data, tables = self._data, self._data.schema.tables
+        data = self._data
         if (position.epoch, position.batch) != (data.position.epoch, data.position.batch + 1):
             raise Fenced(f"epoch {position.epoch}, batch {position.batch} is not the next")
-        writes: dict[tuple[int, object], Row] = {}
-        for n, group in data.schema.sort(rows).items():
-            write, stored, key_of = tables[n].write, data.tables[n], self._keys[n]
-            for row in group:
-                key = key_of(row)
-                if write is Write.UPSERT or (key not in stored and (n, key) not in writes):
-                    writes[n, key] = row if row.__struct_config__.frozen else copy(row)
-                elif write is Write.APPEND:
-                    raise RowRefused(f"{tables[n].name} already has {key}")
-        for place, row in writes.items():
-            data.tables[place[0]][place[1]] = row
-            column = tables[place[0]].found_by
-            if column and (value := getattr(row, column)) is not None:
-                data.index.setdefault(Key(column, value), {})[place] = None
+        data.write(rows)
         data.position, data.lease_until_ns = position, self._clock() + self._lease_ns
 
     async def close(self) -> None:

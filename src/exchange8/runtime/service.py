@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from math import inf
 from typing import Generic, TypeVar
 
 from exchange8.domain.core import Audit, Break
@@ -36,6 +36,8 @@ class WriterService(Generic[In]):
         self._clock = clock
         self._revive_store = revive_store
         self._wakeup: asyncio.Future[None] | None = None
+        self._alarm: asyncio.TimerHandle | None = None
+        self._alarm_s = inf  # when it rings, by the loop's clock
         self._woken = False
         self._stopping = False
         self._on_caught_up: list[Callable[[], None]] = []
@@ -44,9 +46,11 @@ class WriterService(Generic[In]):
         self, item: In | Audit | Break, cursor: Cursor | None = None, new_work: bool = False
     ) -> None:
         """Queue an input that needs no answer. A writer that is not running drops it."""
-        with suppress(Refusal):
+        try:
             self.writer.submit(Waiting(item, None, cursor), new_work)
-            self.wake()
+        except Refusal:
+            return
+        self.wake()
 
     async def ask(
         self,
@@ -100,6 +104,7 @@ class WriterService(Generic[In]):
                 self._note(error)
             finally:
                 self.running.clear()
+                self._clear_alarm()
                 self.writer.stand_down()
                 self._on_caught_up.clear()
             if not self._stopping:
@@ -108,10 +113,10 @@ class WriterService(Generic[In]):
 
     async def _serve(self) -> None:
         # The lease goes by the loop's clock, since the time of day can step back.
-        writer, now_s = self.writer, asyncio.get_running_loop().time
-        renew_s = now_s() + _RENEW_S
+        writer, loop = self.writer, asyncio.get_running_loop()
+        renew_s = loop.time() + _RENEW_S
         while not self._stopping:
-            batch, started_s = writer.position.batch, now_s()
+            batch, started_s = writer.position.batch, loop.time()
             self._woken = False
             await writer.step(renew_lease=started_s >= renew_s)
             if writer.position.batch != batch:
@@ -120,20 +125,25 @@ class WriterService(Generic[In]):
                 self._on_caught_up.pop()()
             if writer.backlog or self._woken:
                 await asyncio.sleep(0)  # a store in memory never suspends, and sockets need a turn
-            elif writer.deadline_ns is None:
-                await self._sleep(renew_s - now_s())
-            else:
-                due_s = (writer.deadline_ns - self._clock()) / SECOND
-                await self._sleep(min(renew_s - now_s(), due_s))
-
-    async def _sleep(self, seconds: float) -> None:
-        loop = asyncio.get_running_loop()
-        self._wakeup = loop.create_future()
-        timer = loop.call_later(seconds, self.wake)
-        try:
+                continue
+            wake_s = renew_s
+            if writer.deadline_ns is not None:
+                wake_s = min(wake_s, loop.time() + (writer.deadline_ns - self._clock()) / SECOND)
+            # An early alarm is left to ring: one empty step costs less than a timer each batch.
+            if wake_s < self._alarm_s:
+                self._clear_alarm()
+                self._alarm, self._alarm_s = loop.call_at(wake_s, self._ring), wake_s
+            self._wakeup = loop.create_future()
             await self._wakeup
-        finally:
-            timer.cancel()
+
+    def _ring(self) -> None:
+        self._clear_alarm()
+        self.wake()
+
+    def _clear_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm, self._alarm_s = None, inf
 
     def _note(self, error: Exception) -> None:
         trouble = f"passive: {error}" if isinstance(error, Fenced) else f"recovering: {error}"

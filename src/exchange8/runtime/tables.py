@@ -1,6 +1,6 @@
 """How an authority describes its tables, and the ones that every authority has."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import cached_property
 from operator import attrgetter
@@ -75,10 +75,11 @@ class Schema:
     def __init__(self, name: str, tables: Iterable[Table]) -> None:
         self.name = name
         self.tables = (*WRITER_TABLES, *tables)
-        self._position = {table.row: n for n, table in enumerate(self.tables)}
-        if len(self._position) < len(self.tables):
+        self.positions = {table.row: n for n, table in enumerate(self.tables)}
+        if len(self.positions) < len(self.tables):
             raise ValueError(f"a row's type picks its table, and two tables of {name} share one")
-        self._keys = [attrgetter(*table.key) for table in self.tables]
+        self.keys: list[Callable[[Row], object]] = [attrgetter(*table.key) for table in self.tables]
+        self.upserted = {n for n, table in enumerate(self.tables) if table.write is Write.UPSERT}
 
     @property
     def role(self) -> str:
@@ -96,17 +97,19 @@ class Schema:
     def key_columns(self) -> list[str]:
         return list(dict.fromkeys(table.found_by for table in self.tables if table.found_by))
 
-    def sort(self, rows: Iterable[Row]) -> dict[int, Sequence[Row]]:
+    def sort(self, rows: Iterable[Row]) -> dict[int, list[Row]]:
         """Rows by their table's position, with one final row for each key that is upserted."""
         found: dict[int, list[Row]] = {}
+        final: dict[tuple[int, object], Row] = {}
         for row in rows:
-            found.setdefault(self._position[type(row)], []).append(row)
-        return {
-            n: list({self._keys[n](row): row for row in group}.values())
-            if self.tables[n].write is Write.UPSERT
-            else group
-            for n, group in found.items()
-        }
+            n = self.positions[type(row)]
+            if n in self.upserted:
+                final[n, self.keys[n](row)] = row
+            else:
+                found.setdefault(n, []).append(row)
+        for (n, _), row in final.items():
+            found.setdefault(n, []).append(row)
+        return found
 
 
 def service_role(schema: str) -> str:

@@ -17,6 +17,7 @@ from exchange8.domain.core import (
     Break,
     Core,
     Effects,
+    Key,
     Outgoing,
     Reconfigured,
     Row,
@@ -126,15 +127,18 @@ class Writer(Generic[In]):
 
     async def step(self, renew_lease: bool = False) -> None:
         """Run one batch: whatever arrived during the last commit, and whatever is due."""
-        queue = self._queue
-        self._batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
-        if any(isinstance(waiting.item, Reconfigured) for waiting in self._batch):
+        batch = self._batch = []
+        queue, reconfigured = self._queue, False
+        while queue and len(batch) < MAX_BATCH:
+            batch.append(waiting := queue.popleft())
+            reconfigured |= isinstance(waiting.item, Reconfigured)
+        if reconfigured:
             await self._reload()
         try:
-            await self._run(self._batch, tick=True, always_commit=renew_lease)
+            await self._run(batch, tick=True, always_commit=renew_lease)
         except Poisoned:
             await self._reload()
-            for waiting in self._batch:
+            for waiting in batch:
                 await self._run_alone(waiting)
             await self._run([], tick=True, always_commit=renew_lease)
         self._batch = []
@@ -171,8 +175,8 @@ class Writer(Generic[In]):
         always_commit: bool = False,
         set_aside: str | None = None,
     ) -> None:
-        out, cursors = Effects(), dict(self.cursors)
-        answers: list[object] = []
+        out, cursors = Effects(), self.cursors.copy()
+        answers: list[tuple[Waiting[In], object]] = []
         try:
             await self._fetch_for(batch, set_aside)
             now_ns = self._clock()
@@ -180,12 +184,14 @@ class Writer(Generic[In]):
                 out.reply = None
                 if cursor := waiting.cursor:
                     if cursor.seq != cursors.get(cursor.source, 0) + 1:
-                        answers.append(None)  # seen before, or out of turn and to be read again
+                        # Seen before, or out of turn and to be read again.
+                        answers.append((waiting, None))
                         continue
                     cursors[cursor.source] = cursor.seq
                     out.rows.append(cursor)
                 self._apply(waiting.item, set_aside, now_ns, out)
-                answers.append(out.reply)
+                if waiting.reply:
+                    answers.append((waiting, out.reply))
             if tick:
                 self.deadline_ns = self._core.tick(now_ns, out)
             # Bytes alone need a commit too: it is what proves that we are not fenced.
@@ -197,13 +203,17 @@ class Writer(Generic[In]):
             raise Poisoned(describe(error)) from error
         self.cursors = cursors
         self._release(out)
-        for waiting, answer in zip(batch, answers, strict=True):
+        for waiting, answer in answers:
             _answer(waiting, answer)
 
     async def _fetch_for(self, batch: Sequence[Waiting[In]], set_aside: str | None) -> None:
-        items = [waiting.item for waiting in batch if not isinstance(waiting.item, _EDGE)]
+        keys: dict[Key, None] = {}
         try:
-            if keys := {key: None for item in items for key in self._core.missing(item)}:
+            for waiting in batch:
+                if not isinstance(waiting.item, _EDGE):
+                    for key in self._core.missing(waiting.item):
+                        keys[key] = None
+            if keys:
                 self._core.restore(await self._store.fetch(keys))
         except (Fenced, StoreAway):
             raise
@@ -259,8 +269,8 @@ class Writer(Generic[In]):
 
     def _queue_later(self) -> None:
         """Once a step, so that inputs retried singly leave theirs in the order of one batch."""
-        self._queue.extendleft(Waiting(cast(In, item)) for item in reversed(self._later))
-        self._later.clear()
+        while self._later:
+            self._queue.appendleft(Waiting(cast(In, self._later.pop())))
 
     async def _reload(self) -> None:
         rows: list[Row] = await self._store.load()
