@@ -4,6 +4,7 @@ import asyncio
 import ssl
 from collections.abc import Callable, Coroutine, Iterable
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +22,12 @@ from exchange8.runtime.logs import conceal
 
 Work = Coroutine[Any, Any, None]
 
+LEGS_DEPEND_ON = ("mic", "role", "begin_string", "symbols")
 # A session that is up stays up through a change to any other key.
 _NEED_A_NEW_LOGON = (
-    *("mic", "role", "host", "port", "tls", "tls_ca", "tls_cert", "tls_min_version"),
-    *("begin_string", "sender_sub_id", "target_sub_id", "heartbeat_int", "username", "logon_tags"),
+    *LEGS_DEPEND_ON,
+    *("host", "port", "tls", "tls_ca", "tls_cert", "tls_min_version"),
+    *("sender_sub_id", "target_sub_id", "heartbeat_int", "username", "logon_tags"),
 )
 
 
@@ -33,6 +36,7 @@ class Prepared(NamedTuple):
 
     settings: dict[str, Settings]
     tls: dict[str, ssl.SSLContext | None]
+    digests: dict[str, bytes]  # of those files and secrets, to tell when any has changed
 
 
 def prepare(config: Config) -> Prepared:
@@ -45,7 +49,10 @@ def prepare(config: Config) -> Prepared:
         )
         for c in config.connections
     }
-    return Prepared(settings, {c.name: venue_context(c) for c in config.connections})
+    contexts = {c.name: venue_context(c) for c in config.connections}
+    return Prepared(
+        settings, contexts, {c.name: _digest(c, settings[c.name]) for c in config.connections}
+    )
 
 
 class Connections:
@@ -61,6 +68,7 @@ class Connections:
     async def open(self, prepared: Prepared) -> None:
         """Dial what the configuration now names. Feeds that it leaves alone are not disturbed."""
         backend, config = self._backend, self._backend.reference.config
+        await _stop(self._dialling)
         self._dialling = [
             self._spawn(backend.links.dial(backend.router, connection, prepared.tls[name]))
             for name, connection in backend.reference.connections.items()
@@ -105,7 +113,12 @@ class Connections:
             if c.role == "market_data":
                 session = c, prepared.settings[c.name], prepared.tls[c.name]
                 on_status = partial(self._on_status, c.name)
-                wanted.append(((c, symbols), partial(MarketDataFeed, *session, *shared, on_status)))
+                wanted.append(
+                    (
+                        (c, symbols, prepared.digests[c.name]),
+                        partial(MarketDataFeed, *session, *shared, on_status),
+                    )
+                )
         return wanted
 
     def _spawn(self, work: Work) -> asyncio.Task[None]:
@@ -158,6 +171,16 @@ def _credentials(connection: Connection) -> Credentials | None:
     if not password.isprintable():
         raise InputError(f"secret {connection.creds_secret_ref} holds a control character")
     return Credentials(connection.username or "", password)
+
+
+def _digest(connection: Connection, settings: Settings) -> bytes:
+    digest = sha256(settings.credentials.password.encode() if settings.credentials else b"")
+    tls_files = (
+        (connection.tls_ca, connection.tls_cert, connection.tls_key) if connection.tls else ()
+    )
+    for path in filter(None, (*tls_files, connection.dictionary)):
+        digest.update(Path(path).read_bytes())
+    return digest.digest()
 
 
 def _dictionary(path: str) -> Dictionary:

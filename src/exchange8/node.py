@@ -15,7 +15,7 @@ from exchange8.api.app import application
 from exchange8.api.endpoints import Backend
 from exchange8.api.observer import RouterObserver
 from exchange8.api.problems import server_log
-from exchange8.connections import Connections, Prepared, differs, prepare
+from exchange8.connections import LEGS_DEPEND_ON, Connections, Prepared, differs, prepare
 from exchange8.control import store as control
 from exchange8.control.config_diff import describe_changes
 from exchange8.control.config_file import load_config
@@ -47,7 +47,6 @@ from exchange8.runtime.writer import Writer
 SCHEMAS = (control.MIGRATIONS, router.MIGRATIONS)
 HOST = "127.0.0.1"
 
-_LEGS_DEPEND_ON = ("mic", "role", "begin_string", "symbols")
 _FIRST_TAKEOVER_S = 1  # after this a passive node is announced anyway, and says it is not ready
 
 
@@ -80,8 +79,13 @@ class Node:
         starting = asyncio.create_task(self._servers.start())
         self._stack.push_async_callback(asyncio.wait, [starting])
         await asyncio.shield(starting)
+        self._reader = Reader(
+            self._servers.url(router.SCHEMA.name), router.SCHEMA.role, config.environment
+        )
+        await self._reader.open()
+        self._stack.push_async_callback(self._reader.close)
         reference = Reference(config, await self._store_config(config, actor))
-        store = await self._assemble(reference, prepared, issuer)
+        store, self._prepared = self._assemble(reference, prepared, issuer), prepared
 
         # The port comes first: a node that cannot be reached to cancel must not start trading.
         http, service = await self._listen(port), self.backend.router
@@ -107,14 +111,17 @@ class Node:
             try:
                 config = await asyncio.to_thread(load_config, self._file)
                 prepared = await asyncio.to_thread(prepare, config)
-                await self._check_it_can_be_applied(config)
+                for key in "environment", "limits":
+                    if getattr(config, key) != getattr(backend.reference.config, key):
+                        raise InputError(f"{self._file}, {key}: changing this needs a restart")
+                await self._refuse_to_strand(backend.reference.config, config)
+                await self._connections.make_way_for(config)
+                # This checks again, now that the sessions in question can take no more legs.
                 version = await self._store_config(config, actor)
-            except InputError as error:
-                raise Refusal(Code.REQUEST_INVALID, str(error)) from None
-            except (SetupError, *AWAY):
-                raise Refusal(Code.UNAVAILABLE, "the database is not answering; retry") from None
-            changes = describe_changes(backend.reference.config, config)
-            await self._connections.make_way_for(config)
+            except (InputError, Refusal, SetupError, *AWAY) as error:
+                await self._connections.open(self._prepared)
+                raise _as_refusal(error) from None
+            changes, self._prepared = describe_changes(backend.reference.config, config), prepared
             backend.reference, backend.settings = Reference(config, version), prepared.settings
             backend.board.symbols = backend.reference.instruments
             backend.board.max_age_ns = config.routing.quote_max_age_ms * MILLISECOND
@@ -124,12 +131,9 @@ class Node:
             await self._connections.open(prepared)
         return Reloaded(version, changes)
 
-    async def _assemble(self, reference: Reference, prepared: Prepared, issuer: Issuer) -> Store:
+    def _assemble(self, reference: Reference, prepared: Prepared, issuer: Issuer) -> Store:
         config, clock, schema = reference.config, time.time_ns, router.SCHEMA
-        url = self._servers.url(schema.name)
-        reader = Reader(url, schema.role, config.environment)
-        await reader.open()
-        self._stack.push_async_callback(reader.close)
+        url, reader = self._servers.url(schema.name), self._reader
         board = QuoteBoard(reference.instruments, config.routing.quote_max_age_ms * MILLISECOND)
         links, metrics = SocketLinks(config.limits), Metrics()
         store: Store = PostgresStore(url, schema, config.environment, self._data.holder, LEASE_NS)
@@ -159,20 +163,16 @@ class Node:
         )
         return store
 
-    async def _check_it_can_be_applied(self, config: Config) -> None:
-        before = self.backend.reference
-        for key in "environment", "limits":
-            if getattr(config, key) != getattr(before.config, key):
-                raise InputError(f"{self._file}, {key}: changing this needs a restart")
+    async def _refuse_to_strand(self, before: Config, config: Config) -> None:
         after = {connection.name: connection for connection in config.connections}
-        async with self.backend.reader.snapshot() as database:
+        async with self._reader.snapshot() as database:
             busy = await reads.sessions_with_live_legs(database)
-        for name in busy & before.connections.keys():
-            if differs(before.connections[name], after.get(name), _LEGS_DEPEND_ON):
+        for was in before.connections:
+            if was.name in busy and differs(was, after.get(was.name), LEGS_DEPEND_ON):
                 raise Refusal(
                     Code.CONFLICT,
-                    f"{name} has live legs, which this change would strand; end them first, "
-                    f"with `exchange8 kill --venue {before.connections[name].mic}`",
+                    f"{was.name} has live legs, which this configuration would strand. Keep it as "
+                    f"it was until `exchange8 kill --venue {was.mic}` has ended them",
                 )
 
     def _fail(self, error: BaseException) -> None:
@@ -182,6 +182,8 @@ class Node:
     async def _store_config(self, config: Config, actor: str) -> int:
         database = await self._servers.connect(control.MIGRATIONS.schema)
         try:
+            if before := (await control.latest_config(database, config.environment))[1]:
+                await self._refuse_to_strand(before, config)
             return await control.store_config(database, config, actor)
         finally:
             await database.close()
@@ -201,6 +203,13 @@ class Node:
             ) from None
         self.url = f"http://{HOST}:{runner.addresses[0][1]}"
         return runner
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, InputError):
+        return Refusal(Code.REQUEST_INVALID, str(error))
+    away = Refusal(Code.UNAVAILABLE, "the database is not answering; retry")
+    return error if isinstance(error, Refusal) else away
 
 
 @asynccontextmanager

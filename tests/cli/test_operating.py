@@ -16,7 +16,7 @@ from exchange8.domain.config import Routing
 from exchange8.sandbox import demo_market
 from exchange8.sandbox.market import Market
 from exchange8.sandbox.specs import DEFAULT_VENUES, on_free_ports, router_config
-from tests.cli.commands import SERVING, started, until
+from tests.cli.commands import SERVING, finish, started, until
 
 
 class Floor:
@@ -236,3 +236,8 @@ def test_a_reload_adds_changes_and_removes_venues_and_disturbs_no_other(floor, a
     assert floor.route("show", "A1")["legs"][0]["state"] == "working"
     assert "the same as version 3" in run("reload").out
     assert audit().count("config:reload") == 3
+
+    floor.node.stop(signal.SIGKILL)
+    floor.configure(mics=("CHIC",))
+    refused = finish("serve", "--port", 0)
+    assert (refused.returncode, "has live legs" in refused.stderr) == (1, True)

@@ -35,7 +35,7 @@ def _session(call: Call) -> str:
     name, reference = call.parameters.name, call.backend.reference
     if name in reference.connections:
         return str(name)
-    at_venue = [c for c in reference.connections.values() if c.mic == name]
+    at_venue = [c for c in reference.connections.values() if c.mic == name.upper()]
     found = [c.name for c in at_venue if c.role == "orders"] or [c.name for c in at_venue]
     if len(found) == 1:
         return found[0]

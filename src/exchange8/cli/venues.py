@@ -237,7 +237,9 @@ async def _check_it_goes_there(node: Client, order: RouteBody, session: Connecti
 
 async def _order_session(node: Client, name: str) -> ConnectionView:
     connections = (await node.routing()).connections
-    found = [c for c in connections if c.role == "orders" and name in (c.name, c.mic)]
+    found = [
+        c for c in connections if c.role == "orders" and (c.name == name or c.mic == name.upper())
+    ]
     if len(found) != 1:
         choices = ", ".join(c.name for c in found or connections if c.role == "orders")
         raise Refusal(Code.NOT_FOUND, f"{name} is not one order connection; choose from {choices}")

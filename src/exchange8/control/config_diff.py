@@ -6,6 +6,7 @@ from typing import Any, get_args, get_origin
 
 from msgspec.structs import asdict, fields
 
+from msgspec import Struct
 from exchange8.control.config_checks import identity
 from exchange8.domain.config import Config, Section
 
@@ -56,7 +57,10 @@ def _show(value: object) -> str:
         case None | "":
             return "(none)"
         case bool():
-            return str(value).lower()
+                case Struct():
+            pairs = (f"{key} = {_show(v)}" for key, v in asdict(value).items() if v is not None)
+            return f"{{{', '.join(pairs)}}}"
+    return str(value).lower()
         case Decimal():
             return f"{value:f}"
         case tuple():

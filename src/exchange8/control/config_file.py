@@ -3,13 +3,14 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from datetime import time
 from decimal import Decimal, DecimalException
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from msgspec import ValidationError, convert, inspect
+from msgspec import Struct, ValidationError, convert, inspect
 from msgspec.structs import FieldInfo, fields, replace
 
 from exchange8.control.config_checks import Origin, check_config
@@ -155,11 +156,11 @@ def _inner_faults(value: Any, shape: Any, key: str, label: str) -> Iterator[str]
                 yield f"{key}{label}: the key {name[:40]!r} must be {_wanted(_kind(keys))}"
             else:
                 yield from _faults(item, values, f"{key}.{name}", label)
-    elif isinstance(value, dict) and isinstance(shape, type) and issubclass(shape, Section):
-        yield from _table_faults(value, shape, f"{key}." if key else "", label)
+    elif isinstance(value, dict) and isinstance(kind := _kind(shape), inspect.StructType):
+        yield from _table_faults(value, kind.cls, f"{key}." if key else "", label)
 
 
-def _table_faults(table: Values, shape: type[Section], prefix: str, label: str) -> Iterator[str]:
+def _table_faults(table: Values, shape: type[Struct], prefix: str, label: str) -> Iterator[str]:
     known = {field.name: field for field in fields(shape)}
     absent = [name for name in known if name not in table]
     for name, value in table.items():
@@ -193,6 +194,8 @@ def _kind(shape: Any) -> inspect.Type:
 def _mismatch(value: object, kind: inspect.Type, key: str) -> str:
     if isinstance(kind, inspect.StrType) and type(value) in (int, Decimal):
         return f"{value} must be text, so put it in quotes, with any leading zeros"
+    if isinstance(kind, inspect.StrType) and isinstance(value, time):
+        return f'put the time in quotes: "{value}"'
     if isinstance(kind, inspect.VarTupleType) and isinstance(kind.item_type, inspect.StructType):
         return f"start each entry with [[{key}]], in double brackets"
     if isinstance(value, dict | list):

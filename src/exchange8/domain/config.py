@@ -147,6 +147,7 @@ class Connection(Section, frozen=True, kw_only=True):
     # The venue's dialect.
     status_requests: bool = True
     cancel_on_disconnect: bool = False
+    same_exec_ids: bool = False  # a drop copy's are the order session's, so its fills can be booked
     liquidity_tag: Positive = 851
     liquidity_values: dict[Word, Liquidity] = {}
     cl_ord_id_length: Annotated[int, Meta(ge=12, le=64)] | None = None
@@ -160,6 +161,8 @@ class Connection(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.tls and not (self.tls_cert and self.tls_key):
             raise InputError("give tls_cert and tls_key, or ask for plain TCP with tls = false")
+        if self.liquidity_tag < 100:
+            raise InputError(f"liquidity_tag: tag {self.liquidity_tag} means something else in FIX")
         if self.strict and not self.dictionary:
             raise InputError("strict needs a dictionary to be strict about")
         if len(set(self.symbols.values())) < len(self.symbols):

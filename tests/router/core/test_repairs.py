@@ -110,3 +110,11 @@ def test_a_break_is_resolved_with_evidence_unless_it_holds_shares(market, lost):
     with pytest.raises(Refusal, match="holds shares"):
         market.ask(ResolveBreak(unknown.kind, unknown.subject, "A", "olga", "it is fine"))
     assert market.breaks == ["unknown_leg"]
+
+
+def test_one_operator_cannot_bring_back_a_trade_that_the_venue_busted(market):
+    market.resting()
+    market["XTSE"].fill("A-1", 500, extra="17=X")
+    market["XTSE"].send("8", "11=A-1 17=Y 19=X 150=H 39=2")
+    with pytest.raises(Refusal, match="cannot add shares"):
+        amend(market, 500)

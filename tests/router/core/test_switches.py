@@ -124,3 +124,14 @@ def test_self_help_lets_orders_past_a_failing_venue_until_it_expires(open_market
     market.advance(seconds=1)
     assert market.route("buy 500 ABC @ 10.05").legs == []
     assert audited(market) == ["olga self_help:set OMGA", "expiry self_help:lift OMGA"]
+
+
+@pytest.mark.parametrize(
+    "command", [SetControl(KILL, "venue:XTSE", "olga", "trouble"), CancelAll("environment", "olga")]
+)
+def test_a_switch_cancels_again_a_leg_whose_cancels_went_unanswered(market, command):
+    market.resting().cancel()
+    market.advance(seconds=5)
+    market["XTSE"].news()
+    market.ask(command)
+    assert market["XTSE"].news("35") == ["F"]

@@ -86,6 +86,9 @@ class Answers:
                 )
                 self._market.charges.learn(charge, turn)
             self._legs.reconcile(route, leg, report.cum_quantity, turn)
+            # After an amendment, a fill that was overtaken may have an older CumQty.
+            if report.cum_quantity and leg.filled > leg.reported and not route.amendments:
+                _flag_surplus(leg, leg.reported, turn)
         else:  # venues differ on whether this report's CumQty counts the change yet
             fills.amend(route, leg, report, actor, turn)
             self._legs.reconcile(route, leg, None, turn)
@@ -143,8 +146,7 @@ class Answers:
             self._legs.doubt(leg, "the venue calls it filled, for less than its quantity", turn)
         else:
             if cum_quantity < leg.filled:
-                detail = f"the venue says {plain(cum_quantity)} traded; we hold {plain(leg.filled)}"
-                turn.open_leg_break(leg, BreakKind.SURPLUS_FILL, detail)
+                _flag_surplus(leg, cum_quantity, turn)
             connection = self._market.reference.connections[leg.session]
             ending = _ending(route, leg, report, connection, turn.now_ns)
             self._legs.end(route, leg, ending, text, turn)
@@ -213,6 +215,11 @@ class Answers:
             self._legs.end(route, leg, Ending.NEVER_ARRIVED, "", turn)
         else:
             self._legs.doubt(leg, "the venue does not know it, but may have had it", turn)
+
+
+def _flag_surplus(leg: Leg, cum_quantity: Quantity, turn: Turn) -> None:
+    detail = f"the venue says {plain(cum_quantity)} traded, and we hold {plain(leg.filled)}"
+    turn.open_leg_break(leg, BreakKind.SURPLUS_FILL, detail)
 
 
 def _note_venue_id(leg: Leg, message: Message) -> None:

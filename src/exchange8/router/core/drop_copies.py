@@ -2,6 +2,7 @@
 
 from exchange8.domain.config import Connection
 from exchange8.domain.errors import InputError
+from exchange8.domain.units import Quantity
 from exchange8.fix import tags
 from exchange8.fix.message import Message
 from exchange8.router.core.answers import Answers, check_it_is_this_order
@@ -9,11 +10,13 @@ from exchange8.router.core.legs import Legs
 from exchange8.router.core.reports import TRADES, Kind, Report, kind_of, read_report
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import DropCopy, Leg
+from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import BreakKind, Turn
 
 
 class DropCopies:
-    def __init__(self, legs: Legs, answers: Answers) -> None:
+    def __init__(self, market: Market, legs: Legs, answers: Answers) -> None:
+        self._market = market
         self._legs = legs
         self._answers = answers
 
@@ -23,8 +26,10 @@ class DropCopies:
         """Every trade is kept, since the firm's other systems' may be among them."""
         route, leg = found or (None, None)
         order_id, leg_seq = (leg.order_id, leg.leg_seq) if leg else (None, None)
-        if leg:
-            self._legs.acknowledge(leg, turn)  # so a later "unknown order" frees nothing
+        if leg and kind_of(message) is not Kind.REJECT:
+            self._legs.acknowledge(
+                leg, turn, by_copy=True
+            )  # so a later "unknown order" frees nothing
         if kind_of(message) not in TRADES:
             return
         try:
@@ -51,33 +56,30 @@ class DropCopies:
             turn.now_ns,
         )
         turn.save(copy)
-        if route:
+        if route and leg:
             route.copies.setdefault((copy.leg_seq, copy.exec_id), copy)
+            if not leg.live:  # a live leg's copy may merely have beaten its fill here
+                self._legs.reconcile(route, leg, Quantity(route.copied(leg)), turn)
 
     def supply(self, route: Route, turn: Turn) -> None:
-        """Book the copies of fills that the venue's CumQty counts and we lack.
+        """Book the copies of fills that are known to be missing.
 
-        If the copies that we lack come to more than is missing, this stream's ExecIDs may not be
-        the order session's, and booking any of them could count a fill twice.
+        Under ExecIDs of their own they would count twice, if the order session's came after all.
         """
+        connections = self._market.reference.connections
         for leg in route.legs:
-            if (missing := leg.reported - leg.traded) <= 0:
-                continue
             lacking = [
                 copy
-                for identity, copy in sorted(
-                    route.copies.items(), key=lambda pair: pair[1].received_ns
-                )
+                for identity, copy in route.copies.items()
                 if copy.leg_seq == leg.leg_seq and identity not in route.by_exec_id
             ]
-            strangers = any(
-                trade.leg_seq == leg.leg_seq and (leg.leg_seq, trade.exec_id) not in route.copies
-                for trade in route.trades
-            )
-            if strangers or any(copy.kind != "fill" for copy in lacking):
-                continue
-            if sum(copy.quantity for copy in lacking) <= missing:
-                for copy in lacking:
+            if sum(copy.quantity for copy in lacking) <= leg.reported - leg.traded and all(
+                copy.kind == "fill"
+                and (stream := connections.get(copy.session))
+                and stream.same_exec_ids
+                for copy in lacking
+            ):
+                for copy in sorted(lacking, key=lambda copy: (copy.received_ns, copy.exec_id)):
                     self._answers.on_trade(route, leg, _as_report(copy), copy.session, turn)
 
 

@@ -35,6 +35,7 @@ _ORDER_ID = re.compile(ORDER_ID)
 _ID_TAGS = (tags.CL_ORD_ID, tags.ORIG_CL_ORD_ID, tags.BUSINESS_REJECT_REF_ID)
 _ABOUT_LEGS = (types.EXECUTION_REPORT, types.CANCEL_REJECT, types.REJECT, types.BUSINESS_REJECT)
 _HALTED = {"2": True, "3": False, "17": False}  # by SecurityTradingStatus
+_TRADE_CAPTURE = "AE"
 _INFORMATION = ("B", "h")  # News and TradingSessionStatus, which are logged and need no answer
 
 
@@ -47,7 +48,7 @@ class Inbound:
         self._legs = legs
         self._answers = answers
         self._switches = switches
-        self._copies = DropCopies(legs, answers)
+        self._copies = DropCopies(market, legs, answers)
 
     def take(self, event: SessionEvent, turn: Turn) -> None:
         if isinstance(event, Delivered):
@@ -112,6 +113,14 @@ class Inbound:
             if halted is not None:
                 halt = SetHalt(ours.get(spelling, spelling), halted, connection.name)
                 self._switches.hear_halt(halt, turn)
+        elif message.type == _TRADE_CAPTURE:
+            turn.evidence, why = (
+                message.raw,
+                "only ExecutionReports are read, not TradeCaptureReports",
+            )
+            turn.open_break(
+                BreakKind.UNREADABLE_REPORT, name_of(connection.name, message), why, None
+            )
         elif message.type not in _INFORMATION and connection.role == "orders":
             session = self._market.sessions[connection.name]
             session.send(types.BUSINESS_REJECT, unsupported_fields(message), turn.now_ns, turn.out)

@@ -117,11 +117,12 @@ class Legs:
         leg.asks = 0
         self._ask(route, leg, turn)
 
-    def acknowledge(self, leg: Leg, turn: Turn) -> None:
+    def acknowledge(self, leg: Leg, turn: Turn, by_copy: bool = False) -> None:
         if not leg.acknowledged:
             leg.acknowledged = True
             self.unacknowledged[leg.session].discard(leg.id)
-            self.guard.count_accepted(leg.session)
+            if not by_copy:
+                self.guard.count_accepted(leg.session)
             turn.save(leg)
 
     def alive(self, route: Route, leg: Leg, turn: Turn) -> None:
@@ -144,6 +145,8 @@ class Legs:
         """Close a live leg, freeing only what the venue has not said was traded."""
         if not leg.live:
             return
+        if route.copies:
+            self.reconcile(route, leg, Quantity(route.copied(leg)), turn)
         leg.kept = min(leg.reported, leg.quantity)
         filled = max(leg.traded, leg.kept) >= leg.quantity
         leg.state = after(leg.state, Event.FILLED if filled else Event.ENDED)

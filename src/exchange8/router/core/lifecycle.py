@@ -72,9 +72,9 @@ class Lifecycle:
         self.insist(route, turn)
 
     def insist(self, route: Route, turn: Turn) -> None:
-        """Ask again about the legs that we had given up on."""
+        """Cancel again the legs that we had given up asking about."""
         for leg in route.live_legs():
-            if leg.deadline_ns is None:
+            if leg.withdrawing and leg.deadline_ns is None:
                 self._legs.ask_afresh(route, leg, turn)
 
     def finish(self, route: Route, state: RouteState, turn: Turn) -> None:

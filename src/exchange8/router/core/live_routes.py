@@ -17,6 +17,7 @@ class Due(Struct, frozen=True):
     """An order needs another look. As an input of its own, a failure in it harms no other order."""
 
     order_id: str
+    insist: bool = False  # send again the cancels that a venue has left unanswered
 
 
 def order_id_in(cl_ord_id: str) -> str:
@@ -44,12 +45,14 @@ class LiveRoutes:
         self.by_id[route.id] = self._touched[route.id] = route
         self.agenda.update(route)
 
-    def advance(self, route: Route, turn: Turn) -> None:
+    def advance(self, route: Route, turn: Turn, insist: bool = False) -> None:
         self._lifecycle.advance(route, turn)
+        if insist:
+            self._lifecycle.insist(route, turn)
         self.touch(route)
 
-    def wake(self, routes: Iterable[Route], turn: Turn) -> None:
-        turn.out.later += [Due(route.id) for route in routes]
+    def wake(self, routes: Iterable[Route], turn: Turn, insist: bool = False) -> None:
+        turn.out.later += [Due(route.id, insist) for route in routes]
 
     def wake_unrouted(self, turn: Turn) -> None:
         self.wake((route for route in self.by_id.values() if route.unrouted), turn)

@@ -8,11 +8,13 @@ from exchange8.domain.units import Quantity, dollars, plain
 from exchange8.domain.wire import Repaired
 from exchange8.router.core import fills
 from exchange8.router.core.answers import Answers
+from exchange8.router.core.drop_copies import DropCopies
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.live_routes import LiveRoutes
 from exchange8.router.core.reports import Kind, Report
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Attestation, Ending, Leg
+from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import BreakKind, Turn
 from exchange8.router.core.views import route_view
 
@@ -24,7 +26,8 @@ _NEEDS_MORE: dict[str, str] = {
 
 
 class Repairs:
-    def __init__(self, routes: LiveRoutes, legs: Legs, answers: Answers) -> None:
+    def __init__(self, market: Market, routes: LiveRoutes, legs: Legs, answers: Answers) -> None:
+        self._copies = DropCopies(market, legs, answers)
         self._routes = routes
         self._legs = legs
         self._answers = answers
@@ -56,6 +59,8 @@ class Repairs:
         if not leg.traded <= traded <= max(leg.quantity, leg.reported):
             bounds = f"{plain(leg.filled)}, which we hold fills for, to {plain(leg.quantity)}"
             raise Refusal(Code.REQUEST_INVALID, f"cum_quantity: it must be from {bounds}")
+        if traded < (copied := route.copied(leg)):
+            raise Refusal(Code.CONFLICT, f"a drop copy shows that {plain(copied)} shares traded")
         _audit(
             "leg:resolve",
             leg.id,
@@ -70,6 +75,7 @@ class Repairs:
         self._legs.end(route, leg, Ending.RESOLVED, f"by {command.actor}", turn)
         self._legs.reconcile(route, leg, None, turn)
         turn.save(leg)
+        self._copies.supply(route, turn)
         if missing := leg.reported - leg.traded:
             return f"{leg.id} is closed. Two people must attest {plain(missing)} missing shares."
         return f"{leg.id} is closed."
@@ -119,7 +125,8 @@ class Repairs:
         price = command.price or was.price
         if (quantity, price) == (was.quantity, was.price):
             return "The trade already has those terms."
-        if quantity > trade.quantity and quantity > was.quantity:
+        by_venue = [e for e in route.amendments if e.trade_seq == trade.trade_seq and e.exec_id]
+        if quantity > (by_venue[-1] if by_venue else trade).quantity:
             why = "quantity: one person cannot add shares; the venue must, or two must attest them"
             raise Refusal(Code.REQUEST_INVALID, why)
         if quantity != was.quantity and leg.live:

@@ -60,6 +60,11 @@ class Route(Struct, eq=False):
     def leg_known_as(self, cl_ord_id: str) -> Leg | None:
         return next((leg for leg in self.legs if cl_ord_id in leg.cl_ord_ids), None)
 
+    def copied(self, leg: Leg) -> int:
+        """The shares that drop copies have shown this leg to trade, before any amendment."""
+        copies = self.copies.values()
+        return sum(c.quantity for c in copies if c.leg_seq == leg.leg_seq and c.kind == "fill")
+
     def record(self, entry: Trade | Amendment) -> None:
         if isinstance(entry, Trade):
             self.trades.append(entry)

@@ -44,7 +44,7 @@ class Router:
         self._routes = routes = LiveRoutes(lifecycle, board)
         self._requests = Requests(market, lifecycle)
         self._switches = Switches(market, routes)
-        self._repairs = Repairs(routes, legs, answers)
+        self._repairs = Repairs(market, routes, legs, answers)
         self._inbound = Inbound(market, routes, legs, answers, self._switches)
         self._orphans: list[Leg] = []
         self._applied_version = 0
@@ -79,7 +79,7 @@ class Router:
             self._inbound.take(item, turn)
         elif isinstance(item, Due):
             if route := self._routes.by_id.get(item.order_id):
-                self._routes.advance(route, turn)
+                self._routes.advance(route, turn, item.insist)
         elif isinstance(item, TookOver):
             self._on_takeover(turn)
         elif isinstance(item, Reconfigured):

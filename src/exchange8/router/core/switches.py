@@ -78,7 +78,7 @@ class Switches:
             Control(kind, scope, OPERATOR, command.actor, command.reason, turn.now_ns, expires_ns),
             turn,
         )
-        self._routes.wake(reached, turn)
+        self._routes.wake(reached, turn, insist=True)
         self._routes.wake_unrouted(turn)
         return len(reached)
 
@@ -101,7 +101,7 @@ class Switches:
         turn.out.audits.append(
             Audit(command.actor, "cancel_all", command.scope, None, len(reached), "warning")
         )
-        self._routes.wake(reached, turn)
+        self._routes.wake(reached, turn, insist=True)
         return len(reached)
 
     def _set(self, control: Control, turn: Turn) -> None:
