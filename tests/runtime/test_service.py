@@ -150,3 +150,11 @@ async def test_a_server_that_will_not_come_back_is_reported_once(site, cable, ca
     await started(service)
     assert caplog.messages.count("recovering: the disk is full") == 1
     assert len(attempts) == 5
+
+
+async def test_a_deadline_that_is_put_off_still_wakes_the_core(site, monkeypatch):
+    monkeypatch.setattr(services, "_RENEW_S", 3600)
+    service = await started(site.serve(site.store()))
+    await service.ask(Say(b"sooner", time.time_ns() + 50 * MILLISECOND))
+    await service.ask(Say(b"later", time.time_ns() + 100 * MILLISECOND))
+    assert await until(lambda: "later" in service.wire.sent)
