@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, get_args, get_origin
 
+from msgspec import Struct
 from msgspec.structs import asdict, fields
 
-from msgspec import Struct
 from exchange8.control.config_checks import identity
 from exchange8.domain.config import Config, Section
 
@@ -57,12 +57,12 @@ def _show(value: object) -> str:
         case None | "":
             return "(none)"
         case bool():
-                case Struct():
-            pairs = (f"{key} = {_show(v)}" for key, v in asdict(value).items() if v is not None)
-            return f"{{{', '.join(pairs)}}}"
-    return str(value).lower()
+            return str(value).lower()
         case Decimal():
             return f"{value:f}"
         case tuple():
             return f"[{', '.join(map(_show, value))}]"
+        case Struct():
+            pairs = (f"{key} = {_show(v)}" for key, v in asdict(value).items() if v is not None)
+            return f"{{{', '.join(pairs)}}}"
     return str(value)
