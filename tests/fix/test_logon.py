@@ -208,3 +208,21 @@ def test_credentials_reach_the_wire_and_neither_the_store_nor_the_log(
     assert us.receive("35=2|34=2|7=1|16=0") == [f"35=4|34=1|{AGAIN}|36=2|123=Y"]
     assert len(us.data.rows(LoggedMessage)) == 4
     assert "same" not in f"{us.data.tables} {us.settings} {caplog.text}"
+
+
+@pytest.mark.parametrize("quoted", ["58=sésame is wrong", "58=****** is wrong|554=sésame"])
+def test_a_password_that_a_refusal_quotes_is_masked(quoted, caplog):
+    caplog.set_level(logging.DEBUG)
+    us = Scripted(credentials=Credentials("desk", "sésame"))
+    us.connect()
+    assert us.receive(f"35=5|34=1|{quoted}") == ["close"]
+    assert us.status[1].startswith("our Logon was refused: ******")
+    assert "same" not in f"{us.data.tables} {caplog.text}"
+
+
+def test_a_password_that_a_reject_quotes_is_masked():
+    us = Scripted(credentials=Credentials("desk", "sésame"))
+    us.log_on(1)
+    us.receive("35=3|34=2|45=1|58=sésame is about to expire")
+    assert b"* is about to expire" in us.data.rows(LoggedMessage)[-1].raw
+    assert "same" not in str(us.data.tables)

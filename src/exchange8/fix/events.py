@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from exchange8.fix import message_types as types
 from exchange8.fix.framing import Unreadable
 from exchange8.fix.message import Message
 
@@ -100,6 +101,7 @@ class SequenceBroken(Struct, frozen=True):
 
     session: str
     reset: bool
+    unclean: bool = False  # a reset with no Logout before it, so nothing shows how much it hid
 
 
 class AskedFor(Struct, frozen=True):
@@ -118,3 +120,9 @@ class Undelivered(Struct, frozen=True):
 
     delivery: Delivered
     why: str
+
+
+def after_rejecting(session: str, message: Message, why: str) -> list[SessionEvent | Undelivered]:
+    if message.type in types.REPORTS:  # it may be a fill, so a person must look
+        return [Undelivered(Delivered(session, message), f"it was rejected: {why}")]
+    return [SequenceBroken(session, reset=False)] if message.type in types.MARKET_DATA else []

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from exchange8.domain.core import Effects, Send
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
+from exchange8.fix.credentials import logon_credentials, without_secrets
 from exchange8.fix.events import AskedFor, ResendDue
-from exchange8.fix.message import SOH, TRAILER_BYTES, Field, Message, frame, join, parse, wire_text
+from exchange8.fix.message import SOH, TRAILER_BYTES, Field, Message, frame, join, parse
 from exchange8.fix.rows import PAGE_MESSAGES, LoggedMessage, SessionRow, page_of
 from exchange8.fix.settings import Settings
 from exchange8.fix.timestamps import format_time
@@ -16,7 +17,7 @@ MayResend = Callable[[Message, int], bool]  # given the message, and when it was
 # A page names its session, so all sessions share one of these.
 AtHand = dict[tuple[str, int], LoggedMessage]
 
-_SECRET = frozenset({tags.RAW_DATA_LENGTH, tags.RAW_DATA, tags.PASSWORD, tags.NEW_PASSWORD})
+_MAY_HOLD_SECRETS = frozenset({types.LOGON, types.LOGOUT, types.REJECT})
 
 
 class Outbound:
@@ -63,16 +64,18 @@ class Outbound:
         fields += self._settings.logon_fields
         fields.sort(key=lambda field: field[0] not in tags.ROUTING)
         seq = self.send(types.LOGON, join(fields), now_ns, out, transmit=False)
-        body = join([*fields, *self._credentials()])
+        body = join([*fields, *logon_credentials(self._settings)])
         out.sends.append(Send(self._row.link, self._frame(types.LOGON, seq, now_ns, body)))
         self.last_sent_ns, self.kept_back = now_ns, False
 
-    def log_inbound(self, message: Message, seq: int, now_ns: int, out: Effects) -> None:
-        raw = message.raw
-        if message.type == types.LOGON:
-            kept = [f"{t}={v}{SOH}" for t, v in message.pairs()[2:-1] if t not in _SECRET]
-            raw = frame(message.fields[tags.BEGIN_STRING], "".join(kept))
+    def log_inbound(self, message: Message, seq: int, now_ns: int, out: Effects) -> Message:
+        """Returns what to go on with: a peer that refuses our Logon may quote it back."""
+        if message.type not in _MAY_HOLD_SECRETS:
+            self.log(message.raw, seq, now_ns, out, outbound=False)
+            return message
+        raw = without_secrets(message, self._settings)
         self.log(raw, seq, now_ns, out, outbound=False)
+        return message if message.type == types.LOGON else parse(raw) or message
 
     def log(
         self,
@@ -137,16 +140,3 @@ class Outbound:
         sent = format_time(now_ns)
         header = f"35={kind}\x0134={seq}\x01{self._sub_ids}52={sent}\x01{self._comp_ids}"
         return frame(self._settings.begin_string, header + body)
-
-    def _credentials(self) -> list[Field]:
-        credentials = self._settings.credentials
-        if credentials is None:
-            return []
-        username, password = wire_text(credentials.username), wire_text(credentials.password)
-        if not password:
-            return [(tags.USERNAME, username)] if username else []
-        if username:
-            return [(tags.USERNAME, username), (tags.PASSWORD, password)]
-        if self._settings.begin_string == "FIX.4.2":  # which has no Password field
-            return [(tags.RAW_DATA_LENGTH, str(len(password))), (tags.RAW_DATA, password)]
-        return [(tags.PASSWORD, password)]

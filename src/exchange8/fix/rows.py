@@ -27,6 +27,7 @@ class SessionRow(Struct):
     retry_ns: int = 0  # it is not dialled before this
     session_date: str = ""  # with a schedule: the day that the numbers belong to, as YYYY-MM-DD
     day_ends_ns: int = 0
+    unfinished: bool = False  # from a Logon until the peer's Logout shows that we have heard it all
 
 
 class LoggedMessage(Struct, frozen=True, gc=False):

@@ -18,6 +18,7 @@ from exchange8.fix.events import (
     SequenceBroken,
     SessionEvent,
     Undelivered,
+    after_rejecting,
 )
 from exchange8.fix.gaps import Gap
 from exchange8.fix.message import Field, Message, join, wire_text
@@ -89,14 +90,15 @@ class Session:
 
     def renumber(self, next_out: int | None, next_in: int | None, out: Effects) -> None:
         row = self.row
+        unclean = bool(next_in) and row.unfinished
         if next_in:
             self._salvage(out)
-            row.next_in, row.seen_to = next_in, 0
+            row.next_in, row.seen_to, row.unfinished = next_in, 0, self.logged_on
         if next_out:  # in a new generation, no number finds a message that we sent before
             row.generation, row.next_out, row.kept_from = row.generation + 1, next_out, next_out
         if next_in or next_out:
             out.rows.append(row)
-            self._events.append(SequenceBroken(row.session, reset=True))
+            self._events.append(SequenceBroken(row.session, reset=True, unclean=unclean))
 
     def connect(self, link: int, now_ns: int, out: Effects) -> None:
         self._step(Step.CONNECT, out)
@@ -140,7 +142,7 @@ class Session:
             if (held_in, seq) == (row.generation, row.next_in):  # else a copy has overtaken it
                 self._take_in_turn(message, now_ns, out)
             return
-        self.outbound.log_inbound(message, seq or 0, now_ns, out)
+        message = self.outbound.log_inbound(message, seq or 0, now_ns, out)
         self._timers.heard_ns = now_ns
         if row.state is State.PROBING:
             self._step(Step.HEARD, out)
@@ -251,7 +253,7 @@ class Session:
             self.outbound.send_logon(answer_reset, now_ns, out)
         if row.state is State.LOGGING_ON:
             self._step(Step.LOGON, out)
-            row.reason = ""
+            row.reason, row.unfinished = "", True
             self.dialling.start_afresh()
         if seq == row.next_in:
             self._advance(seq + 1, now_ns, out)
@@ -270,22 +272,15 @@ class Session:
     def _salvage(self, out: Effects) -> None:
         for report in self._gap.salvage():
             if fault := content_fault(report, self.settings):
-                self._tell_of_rejected(report, fault)
+                self._events += after_rejecting(self.row.session, report, str(fault))
             else:
                 out.later.append(Delivered(self.row.session, report))
-
-    def _tell_of_rejected(self, message: Message, fault: Fault) -> None:
-        if message.type in types.REPORTS:  # it may be a fill, so a person must look
-            delivery = Delivered(self.row.session, message)
-            self._events.append(Undelivered(delivery, f"it was rejected: {fault}"))
-        elif message.type in types.MARKET_DATA:
-            self._events.append(SequenceBroken(self.row.session, reset=False))
 
     def _take_in_turn(self, message: Message, now_ns: int, out: Effects) -> None:
         next_in = self.row.next_in + 1
         if fault := content_fault(message, self.settings):
             self._reject(message, fault, now_ns, out)
-            self._tell_of_rejected(message, fault)
+            self._events += after_rejecting(self.row.session, message, str(fault))
         elif message.type not in types.SESSION_ONLY:
             self._events.append(Delivered(self.row.session, message))
         elif message.type == types.SEQUENCE_RESET:
@@ -308,6 +303,7 @@ class Session:
             if first <= last:
                 out.later.append(ResendDue(row.link, row.generation, first, last))
         elif message.type == types.LOGOUT:
+            row.unfinished = message.number(tags.MSG_SEQ_NUM) != row.next_in
             if row.state is not State.LOGGING_OUT:
                 self.outbound.say(types.LOGOUT, [], now_ns, out)
             self.disconnect(f"the peer logged out: {message.text or 'no reason given'}", out)
@@ -340,7 +336,7 @@ class Session:
             self._skip_to(new_seq, True, now_ns, out)
 
     def _skip_to(self, new_seq: int, reset: bool, now_ns: int, out: Effects) -> None:
-        self._events.append(SequenceBroken(self.row.session, reset))
+        self._events.append(SequenceBroken(self.row.session, reset, unclean=reset))
         had_gap = bool(self.row.gap_to)
         released = self._gap.skip_to(new_seq)
         out.rows.append(self.row)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exchange8.fix.events import LogOut
 from exchange8.router.core.rows import Order
 
 
@@ -144,6 +145,19 @@ def test_unknown_order_does_not_free_a_leg_after_a_reset(market, sprayed):
     market["XTSE"].unknown_order("A-1")
     market.advance(seconds=5)
     assert (sprayed.legs, market.breaks) == (["XTSE 500 @ 10.00 unknown"], ["unknown_leg"])
+
+
+@pytest.mark.parametrize(("logs_out", "alerts"), [(False, ["unclean_reset"]), (True, [])])
+def test_a_reset_raises_an_alert_unless_a_logout_showed_that_nothing_was_missed(
+    market, logs_out, alerts
+):
+    if logs_out:
+        market["XTSE"].host.tell(LogOut(market["XTSE"].link.peer.id, "going home"))
+        market.advance()
+    market["XTSE"].disconnect()
+    market["XTSE"].forget_everything()
+    market["XTSE"].connect()
+    assert market.alerts == alerts
 
 
 def test_unknown_order_does_not_free_a_leg_whose_reports_may_have_been_gap_filled(market, sprayed):

@@ -88,6 +88,9 @@ class Inbound:
             self._routes.touch(route)
         if not isinstance(event, SequenceBroken):
             self._routes.wake_unrouted(turn)
+        elif event.unclean:  # live legs are asked about, but a bust of an ended one leaves no trace
+            detail = "reports may have been lost; compare our trades with the venue's record"
+            turn.alert("unclean_reset", event.session, detail)
 
     def _on_asked_for(self, event: AskedFor, turn: Turn) -> None:
         kind, found = event.message.type, self._leg_in(event.session, event.message)

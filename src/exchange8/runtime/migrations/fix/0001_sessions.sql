@@ -21,6 +21,7 @@ CREATE TABLE fix_session (
     retry_ns       bigint  NOT NULL,
     session_date   text    NOT NULL,
     day_ends_ns    bigint  NOT NULL,
+    unfinished     boolean NOT NULL,
     PRIMARY KEY (env_id, partition, session)
 ) WITH (fillfactor = 20);
 CALL pg_temp.tenant_table('fix_session', 'SELECT, INSERT, UPDATE');
