@@ -242,6 +242,16 @@ def test_an_overtaken_fill_that_trails_a_bust_reopens_nothing(market):
     assert (order.outcome, venue.news(), market.breaks) == ("filled 400", [], [])
 
 
+def test_an_overtaken_fill_that_completes_a_leg_after_a_bust_reopens_nothing(market):
+    order, venue = market.resting(), market["XTSE"]
+    venue.send("8", "11=A-1 17=W 150=F 39=1 32=400 31=10.00 14=400 151=100")
+    venue.send("8", "11=A-1 17=X 19=W 150=H 39=1 14=0 151=100")
+    venue.send("8", "11=A-1 17=Z 150=F 39=2 32=88 31=10.00 14=100 151=0")
+    venue.news()
+    venue.send("8", "11=A-1 17=Y 150=F 39=1 32=12 31=10.00 14=12 151=88")
+    assert (order.outcome, venue.news(), market.breaks) == ("filled 100", [], [])
+
+
 def test_a_report_from_before_a_bust_that_comes_again_after_it_finds_no_fill_missing(market):
     order, venue = market.resting(), market["XTSE"]
     venue.fill("A-1", 200, extra="17=X")

@@ -102,7 +102,8 @@ class Answers:
             self._legs.recall_newer(route, leg, turn)
         if not leg.live and report.standing is Standing.OPEN and report.leaves:
             # A fill that comes late, or was overtaken by a later one, says "open" too.
-            latest = was_live and (report.cum_quantity or 0) + leg.busted >= leg.reported
+            counted = report.cum_quantity or 0
+            latest = was_live and counted >= max(leg.filled, leg.reported - leg.busted)
             if report.kind is not Kind.FILL or latest:
                 self._legs.put_down(route, leg, turn)
 
