@@ -20,7 +20,8 @@ def test_one_seed_gives_one_history_in_any_process():
 
 def test_every_rule_holds_in_a_few_seeds_that_between_them_have_every_fault(run):
     (report,) = run("simulate", "--seed", 1, "--runs", 20, "--json").json
-    assert (report["orders"], report["failures"]) == (2000, [])
+    assert report["failures"] == []
+    assert 1900 < report["orders"] <= 2000  # those placed after the close are refused
     assert report["faults"].keys() == set(Fault)
     rare = {
         "commit_fenced",

@@ -2,16 +2,21 @@
 
 import pytest
 
+from exchange8.domain.quotes import Top
 from exchange8.domain.routes import LegState
 from exchange8.router.core import fills, planner
 from exchange8.router.core.decisions import Access
 from exchange8.router.core.inbound import Inbound
 from exchange8.router.core.legs import Legs
+from exchange8.router.core.phases import Phases
 from exchange8.router.core.requests import Requests
 from exchange8.router.core.rows import Ending
+from exchange8.router.core.switches import Switches
+from exchange8.router.core.throttle import Throttle
 from exchange8.router.core.views import route_view
 from exchange8.runtime.memory_store import MemoryStore
 from exchange8.runtime.writer import Writer
+from exchange8.sandbox.simulation.process import Process
 from exchange8.sandbox.simulation.run import simulate
 
 SEEDS = range(1, 51)
@@ -103,6 +108,31 @@ def raise_on_a_bust(patch):
     patch(fills, "amend", lambda *_: 1 / 0)
 
 
+def never_route(patch):
+    patch(Phases, "work", lambda *_: None)
+
+
+def ignore_a_replace(patch):
+    patch(Requests, "replace", lambda *_: None)
+
+
+def trust_a_quote_for_ever(patch):
+    patch(Top, "fresh_until", lambda *_: 2**62)
+
+
+def dearest_venue_first(patch):
+    patch(planner, "by_charge_then_mic", lambda venue: (-(venue.charge or 0), venue.mic))
+
+
+def ignore_the_message_rate(patch):
+    patch(Throttle, "delay", lambda *_: None)
+
+
+def ignore_a_halt(patch):
+    patch(Switches, "hear_halt", lambda *_: None)
+    patch(Process, "_on_status", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("plant", "rules"),
     [
@@ -113,9 +143,15 @@ def raise_on_a_bust(patch):
         (ignore_the_epoch, {"one_epoch_writes"}),
         (trade_through, {"no_trade_through"}),
         (drop_a_fill_on_a_closed_leg, {"no_fill_is_lost"}),
-        (ignore_acknowledgements, {"every_break_has_a_cause"}),
+        (ignore_acknowledgements, {"every_break_has_a_cause", "every_doubt_is_settled"}),
         (answer_a_repeat_afresh, {"a_repeat_gets_the_first_answer"}),
         (raise_on_a_bust, {"no_fill_is_lost"}),
+        (never_route, {"every_order_is_routed"}),
+        (ignore_a_replace, {"within_the_limit", "never_more_than_ordered"}),
+        (trust_a_quote_for_ever, {"only_on_fresh_quotes"}),
+        (dearest_venue_first, {"cheapest_venue_first"}),
+        (ignore_the_message_rate, {"within_the_message_rate"}),
+        (ignore_a_halt, {"no_legs_in_a_halt"}),
     ],
 )
 def test_the_auditor_catches_a_planted_bug_within_fifty_seeds(monkeypatch, plant, rules):

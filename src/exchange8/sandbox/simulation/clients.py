@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from msgspec import Struct
-
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.orders import Side, TimeInForce
 from exchange8.domain.routes import Cancel, Place, Replace, Request, Terms
 from exchange8.domain.units import ONE, SECOND, Price, Quantity, dollars, plain
+from exchange8.sandbox.simulation.evidence import Asked, Change
 from exchange8.sandbox.simulation.faults import Fate, Fault
 from exchange8.sandbox.simulation.process import Process
 
@@ -24,21 +23,12 @@ _PATIENCE_NS = SECOND
 _MOST_TRIES = 200
 
 
-class Ticket(Struct):
-    """What a client knows of its order."""
-
-    terms: Terms
-    most: int  # the largest quantity that it has ever asked for
-    limits: list[int]  # every limit that it has asked for
-    answers: list[object] = []  # to placing it, which must all be the same
-    cancelled_ns: int | None = None  # when it was first told that its cancel was taken
-
-
 class Clients:
     def __init__(
         self, fate: Fate, middles: Mapping[str, int], reach: Callable[[], Process]
     ) -> None:
-        self.tickets: dict[str, Ticket] = {}
+        self.asked: dict[str, Asked] = {}
+        self._terms: dict[str, Terms] = {}
         self.unanswered = 0
         self._fate, self._middles, self._reach = fate, middles, reach
 
@@ -48,7 +38,7 @@ class Clients:
         shares = 100 * dice.choice((1, 2, 3, 5, 10, 20)) + dice.choice((0, 0, 0, 0, 37))
         limit = self._middles[symbol] + side.sign * dice.randint(-2, 5) * _CENT
         terms = Terms(
-            f"O{len(self.tickets) + 1}",
+            f"O{len(self.asked) + 1}",
             symbol,
             side,
             Quantity(shares * ONE),
@@ -57,54 +47,60 @@ class Clients:
             dice.choice(_LASTS),
             destination=dice.choice((*[None] * 19, "OMGA")),
         )
-        ticket = self.tickets[terms.order_id] = Ticket(terms, terms.quantity, [limit])
+        order_id, asked = (
+            terms.order_id,
+            Asked(side.sign, terms.strategy or "", [Change(terms.quantity, limit)]),
+        )
+        self._terms[order_id], self.asked[order_id] = terms, asked
         text = f"{side} {shares} {symbol} at {dollars(terms.limit_price)} {terms.time_in_force}"
         text += f" by {terms.destination or terms.strategy}"
-        send = partial(self._request, ticket, Place(terms, _ACTOR), text, ticket.answers.append)
+        send = partial(self._request, order_id, Place(terms, _ACTOR), text, asked.answers.append)
         send()
         if fate.strikes(Fault.RETRY, 0.1):
             fate.inject(Fault.RETRY, f"{terms.order_id}-", quietly=True)
             fate.after(dice.choice((0, fate.ms(0, 3000))), send)
         if dice.random() < 0.2:  # as people do, with no malice
             fate.after(
-                fate.ms(50, 3000), partial(dice.choice((self.cancel, self._replace)), ticket)
+                fate.ms(50, 3000), partial(dice.choice((self.cancel, self._replace)), order_id)
             )
 
     def meddle(self, order_id: str) -> None:
-        """A leg has just reached its venue, so this crosses its answer on the wire."""
+        """A leg has just been committed, so this crosses it or its answer on the wire."""
         for fault, act in (Fault.CANCEL, self.cancel), (Fault.REPLACE, self._replace):
             if self._fate.strikes(fault, 0.03):
                 self._fate.inject(fault, f"{order_id}-", quietly=True)
-                self._fate.after(self._fate.ms(0, 1), partial(act, self.tickets[order_id]))
+                self._fate.after(self._fate.ms(0, 3), partial(act, order_id))
 
-    def cancel(self, ticket: Ticket) -> None:
+    def cancel(self, order_id: str) -> None:
+        asked = self.asked[order_id]
+
         def taken(_: object) -> None:
-            ticket.cancelled_ns = ticket.cancelled_ns or self._fate.world.now_ns
+            asked.cancelled_ns = asked.cancelled_ns or self._fate.world.now_ns
 
-        self._request(ticket, Cancel(ticket.terms.order_id, _ACTOR), "cancel", taken)
+        self._request(order_id, Cancel(order_id, _ACTOR), "cancel", taken)
 
-    def _replace(self, ticket: Ticket) -> None:
-        dice, terms = self._fate.dice, ticket.terms
-        quantity = Quantity(
-            max(100 * ONE, terms.quantity + dice.choice((-500, -200, -100, 100)) * ONE)
-        )
+    def _replace(self, order_id: str) -> None:
+        dice, terms = self._fate.dice, self._terms[order_id]
+        more = dice.choice((-500, -200, -100, 100)) * ONE
+        quantity = Quantity(max(100 * ONE, terms.quantity + more))
         price = Price(terms.limit_price + dice.choice((0, 0, 0, -_CENT, _CENT)))
-        ticket.most = max(ticket.most, quantity)
-        ticket.limits.append(price)
-        command = Replace(terms.order_id, _ACTOR, quantity, price)
-        self._request(
-            ticket, command, f"replace by {plain(quantity)} at {dollars(price)}", lambda _: None
-        )
+        self.asked[order_id].changes.append(change := Change(quantity, price))
+
+        def taken(_: object) -> None:
+            change.taken_ns = self._fate.world.now_ns
+
+        text = f"replace by {plain(quantity)} at {dollars(price)}"
+        self._request(order_id, Replace(order_id, _ACTOR, quantity, price), text, taken)
 
     def _request(
         self,
-        ticket: Ticket,
+        order_id: str,
         command: Request,
         text: str,
         on_taken: Callable[[object], None],
         tries: int = 1,
     ) -> None:
-        fate, order_id, waiting = self._fate, ticket.terms.order_id, True
+        fate, waiting = self._fate, True
         self.unanswered += 1
         if tries == 1:
             fate.note(order_id, f"client asks: {text}")
@@ -126,7 +122,7 @@ class Clients:
 
         def again() -> None:
             self.unanswered -= 1
-            self._request(ticket, command, text, on_taken, tries + 1)
+            self._request(order_id, command, text, on_taken, tries + 1)
 
         self._reach().ask(command, hear)
         fate.after(_PATIENCE_NS, partial(hear, Refusal(Code.OUTCOME_UNKNOWN, "no answer")))

@@ -28,6 +28,8 @@ class Fault(StrEnum):
     RESET = "sequence_reset"
     # The venues.
     REPEAT = "venue_repeats"
+    CONFLICT = "venue_repeats_with_other_terms"
+    ORPHAN = "venue_fills_no_order_of_ours"
     OVERFILL = "venue_overfills"
     BUST = "venue_busts"
     CORRECT = "venue_corrects"
@@ -75,6 +77,7 @@ class Fate:
         self.world = World(0)
         self.stormy = False
         self.injected: list[Injected] = []
+        self.thawed_ns: set[int] = set()
         self.history: list[Line] = []
         self.paths: Counter[str] = Counter()
         self._digest = sha256()

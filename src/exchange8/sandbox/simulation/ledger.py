@@ -9,7 +9,7 @@ class Execution(Struct):
     price: int
     within_order: int  # the shares of it that the order had open, before any amendment
     ids: list[str]  # its own ExecID, and then each amendment's
-    reported: bool = False
+    least: int  # the lowest that its quantity has been
 
 
 class VenueOrder(Struct):

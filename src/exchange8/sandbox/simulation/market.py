@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from exchange8.domain.config import Config
 from exchange8.domain.quotes import Quote
@@ -14,15 +15,28 @@ from exchange8.sandbox.simulation.venue import UnrulyVenue
 _CENT = ONE // 100
 _SIZES = (0, 50, 100, 100, 200, 300, 500, 1000)
 
-# The venue, the bytes, and the quote in them if any. No bytes is a frame that was lost.
-Broadcast = Callable[[str, bytes, Quote | None], None]
+
+class Frame(NamedTuple):
+    mic: str
+    data: bytes  # none if it was lost on the way
+    quote: Quote | None = None
+    halts: str = ""  # a symbol
+
+
+Broadcast = Callable[[Frame], None]
 
 
 class Prices:
     def __init__(
-        self, config: Config, fate: Fate, venues: Mapping[str, UnrulyVenue], broadcast: Broadcast
+        self,
+        config: Config,
+        fate: Fate,
+        venues: Mapping[str, UnrulyVenue],
+        broadcast: Broadcast,
+        on_resume: Callable[[str], None],
     ) -> None:
         self._fate, self._venues, self._broadcast = fate, venues, broadcast
+        self._on_resume = on_resume
         self.middles = {each.symbol: to_units(each.previous_close) for each in config.instruments}
         self._tops: dict[tuple[str, str], Quote] = {}
         self._lit: Sequence[str] = [feed.mic for feed in config.feeds if feed.mic]
@@ -60,9 +74,13 @@ class Prices:
     def _announce(self, symbol: str, halted: bool, by_feed: bool) -> None:
         for venue in self._venues.values():
             venue.set_halt(symbol, halted)
+        if not halted:
+            self._on_resume(symbol)
         listing = self._lit[0]
         if by_feed:
-            self._publish(listing, lambda seq: encode_status(seq, symbol, halted))
+            self._publish(
+                listing, lambda seq: encode_status(seq, symbol, halted), halts=symbol * halted
+            )
         else:
             self._venues[listing].say("f", {"55": symbol, "326": "2" if halted else "3"})
 
@@ -87,14 +105,14 @@ class Prices:
 
     def _heartbeat(self, mic: str) -> None:
         if self._fate.world.now_ns >= self._dark_until_ns[mic]:
-            self._broadcast(mic, encode_heartbeat(self._sent[mic]), None)
+            self._broadcast(Frame(mic, encode_heartbeat(self._sent[mic])))
         self._fate.after(self._fate.ms(900, 1000), partial(self._heartbeat, mic))
 
     def _publish(
-        self, mic: str, encode: Callable[[int], bytes], quote: Quote | None = None
+        self, mic: str, encode: Callable[[int], bytes], quote: Quote | None = None, halts: str = ""
     ) -> None:
         self._sent[mic] += 1
         lost = self._fate.world.now_ns < self._dark_until_ns[mic]
         if not lost and (lost := self._fate.strikes(Fault.GAP, 0.02)):
             self._fate.inject(Fault.GAP, mic, quietly=True)
-        self._broadcast(mic, b"" if lost else encode(self._sent[mic]), quote)
+        self._broadcast(Frame(mic, b"" if lost else encode(self._sent[mic]), quote, halts))

@@ -166,6 +166,7 @@ class Process(Station):
 
     def _thaw(self) -> None:
         work, self._frozen_work = self._frozen_work or [], None
+        self._fate.thawed_ns.add(self.world.now_ns)
         for each in work:
             self.when_able(each)
 

@@ -1,4 +1,4 @@
-"""The auditor's second half: once the faults have stopped, our books against the venues'.
+"""The auditor's rules for when the faults have stopped: our books against the venues'.
 
 It imports nothing of the router's, so a mistake there is not repeated here.
 """
@@ -6,38 +6,50 @@ It imports nothing of the router's, so a mistake there is not repeated here.
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from exchange8.sandbox.simulation.evidence import Aftermath, Record, Violation
+from exchange8.sandbox.simulation.evidence import (
+    LOT,
+    SECOND,
+    SHARE,
+    Aftermath,
+    Finding,
+    Record,
+    fields_of,
+    name_of,
+)
 from exchange8.sandbox.simulation.faults import Fault, Injected
-from exchange8.sandbox.simulation.watch import SHARE
-
-Finding = tuple[str, str, str]  # the rule, the order, and what is wrong
+from exchange8.sandbox.simulation.ledger import Execution
 
 _ENDED = ("filled", "killed", "returned")
 _LOSES_REPORTS = {Fault.RESET, Fault.MIDNIGHT}
+_NEVER_ANSWERED = {Fault.IGNORE, *_LOSES_REPORTS}
 _KEEPS_US_WAITING = {
     *(fault for fault in Fault if fault.name.startswith("CRASH")),
     *(Fault.COMMIT_UNKNOWN, Fault.PAUSE, Fault.DISCONNECT, Fault.DELAY, Fault.SILENCE),
 }
 # For each kind of break: the faults that can leave it open, and those that can open it for a time.
 _EXPLAINED_BY: dict[str, tuple[set[Fault], set[Fault]]] = {
-    "unknown_leg": ({Fault.IGNORE, *_LOSES_REPORTS}, _KEEPS_US_WAITING),
+    "unknown_leg": (_NEVER_ANSWERED, _KEEPS_US_WAITING),
     "missing_fill": (_LOSES_REPORTS, {Fault.FILL_OVERTAKEN, Fault.FILL_AFTER_CANCEL}),
     "surplus_fill": (_LOSES_REPORTS, set()),
     "excess_fill": ({Fault.OVERFILL, Fault.FILL_AFTER_CANCEL, Fault.CORRECT}, set()),
     "price_breach": ({Fault.CORRECT}, set()),
+    "conflicting_fill": ({Fault.CONFLICT}, set()),
+    "orphan_fill": ({Fault.ORPHAN}, set()),
     "orphan_amendment": (_LOSES_REPORTS, set()),
     "revived_leg": (_LOSES_REPORTS, {Fault.CORRECT}),
     "messages_lost": ({Fault.MIDNIGHT}, set()),
 }
-_RECOVERY_NS = 20 * 10**9  # the longest that a session may be down once its fault is over
+# From a fault's end to a Logon: the other side's heartbeats, a lease, and a pause between Logons.
+_RECOVERY_NS = 10 * SECOND
 
 
 class Reckoning:
     def __init__(self, aftermath: Aftermath) -> None:
+        self.excused = 0  # executions that are wrong in our books, since a reset destroyed a report
         self._seen = aftermath
         tables = aftermath.tables
         self._orders = {row["order_id"]: row for row in tables["routed_order"]}
-        self._legs = {row["cl_ord_ids"][0]: row for row in tables["routed_leg"]}
+        self._legs = {name_of(row): row for row in tables["routed_leg"]}
         resolved = {(row["kind"], row["subject"]) for row in tables["break_resolution"]}
         self._breaks = [
             (row, (row["kind"], row["subject"]) not in resolved) for row in tables["break"]
@@ -50,16 +62,17 @@ class Reckoning:
             for row in tables["routing_trade"]
         ]
 
-    def violations(self) -> list[Violation]:
+    def findings(self) -> list[Finding]:
         checks = (
             self._clients,
             self._fills,
             self._sums,
-            self._endings,
             self._explanations,
+            self._calm,
+            self._endings,
             self._outbox,
         )
-        return [Violation(*found, self._seen.now_ns) for check in checks for found in check()]
+        return [finding for check in checks for finding in check()]
 
     def _clients(self) -> Iterator[Finding]:
         for order_id, asked in self._seen.asked.items():
@@ -67,24 +80,27 @@ class Reckoning:
                 yield "what_is_accepted_is_kept", order_id, "the client was told that it was taken"
             if any(answer != asked.answers[0] for answer in asked.answers):
                 yield "a_repeat_gets_the_first_answer", order_id, "the answers differ"
-        decisions = {(row["order_id"], row["seq"]) for row in self._seen.tables["routing_decision"]}
+        decisions = {
+            (row["order_id"], row["seq"]): row for row in self._seen.tables["routing_decision"]
+        }
         for name, leg in self._legs.items():
-            order_id = leg["order_id"]
-            asked = self._seen.asked[order_id]
-            if all(asked.sign * (leg["price"] - limit) > 0 for limit in asked.limits):
-                yield "within_the_limit", order_id, f"{name} is priced beyond it"
-            if asked.cancelled_ns and leg["sent_ns"] > asked.cancelled_ns:
-                yield "no_legs_after_a_cancel", order_id, f"{name} was sent after it"
-            if (order_id, leg["decision"]) not in decisions:
-                yield "every_leg_is_explained", order_id, f"{name} has no stored decision"
+            decision = decisions.get((leg["order_id"], leg["decision"]))
+            chosen = (
+                {(each.mic, each.price) for each in decision["plan"].legs} if decision else set()
+            )
+            if not decision or (leg["mic"], leg["price"]) not in chosen:
+                yield "every_leg_is_explained", leg["order_id"], f"no stored decision has {name}"
+            elif (
+                {v.mic for v in decision["situation"].venues}
+                - {mic for mic, _ in chosen}
+                - {*decision["plan"].passed_over}
+            ):
+                detail = "a venue was passed over for no reason"
+                yield "every_leg_is_explained", leg["order_id"], detail
 
     def _fills(self) -> Iterator[Finding]:
-        ours = {
-            (f"{first['order_id']}-{first['leg_seq']}", first["exec_id"].decode()): now
-            for first, now in self._trades
-        }
+        ours = {(name_of(first), first["exec_id"].decode()): now for first, now in self._trades}
         for name, order in self._seen.venue_orders.items():
-            order_id = name.partition("-")[0]
             for execution in order.executions:
                 booked = ours.pop((name, execution.exec_id), None)
                 terms = booked and (
@@ -96,44 +112,95 @@ class Reckoning:
                     execution.price if execution.quantity else 0,
                 ):
                     continue
-                # A reset destroys reports. If the order's final CumQty still counts the fill, we
-                # must have noticed. Nothing tells us of a later fill or an amendment.
-                knowable = (
-                    not booked
-                    and execution.within_order
-                    and not self._struck(name, {Fault.BUST, Fault.CORRECT})
-                )
-                noticed = (name, "missing_fill") in self._flagged or (
-                    name,
-                    "unknown_leg",
-                ) in self._flagged
-                if not self._struck(name, _LOSES_REPORTS) or (knowable and not noticed):
+                if self._is_beyond_knowing(name, execution, is_booked=bool(booked)):
+                    self.excused += 1
+                else:
                     what = "has other terms here" if booked else "is not in our books"
-                    yield "no_fill_is_lost", order_id, f"{execution.exec_id} of {name} {what}"
+                    detail = f"{execution.exec_id} of {name} {what}"
+                    yield "no_fill_is_lost", name.partition("-")[0], detail
         for name, exec_id in ours:
             yield "no_fill_is_invented", name.partition("-")[0], f"{name} never had {exec_id}"
+
+    def _is_beyond_knowing(self, name: str, execution: Execution, is_booked: bool) -> bool:
+        """A reset destroyed a report of it. If CumQty can show that, we must hold a break.
+
+        Nothing shows a lost amendment, or a lost fill after the leg's end, so we must have raised
+        an alert that the reset may have hidden some.
+        """
+        session, tables = self._legs[name]["session"], self._seen.tables
+        heard = {
+            fields_of(row["raw"]).get("17")
+            for row in tables["fix_message"]
+            if row["session"] == session and not row["outbound"]
+        }
+        if heard.issuperset(execution.ids) or not self._struck(name, _LOSES_REPORTS):
+            return False
+        if {(name, "missing_fill"), (name, "unknown_leg")} & self._flagged:
+            return True
+        counted = (
+            not is_booked
+            and execution.within_order
+            and not self._struck(name, {Fault.BUST, Fault.CORRECT})
+        )
+        alerts = (
+            row["payload"] for row in tables["outbox"] if row["event_type"].endswith("alert:raised")
+        )
+        return not counted and any(
+            (a.kind, a.subject) == ("unclean_reset", session) for a in alerts
+        )
 
     def _sums(self) -> Iterator[Finding]:
         credited: Counter[str] = Counter()
         by_leg: Counter[str] = Counter()
         for first, now in self._trades:
-            name = f"{first['order_id']}-{first['leg_seq']}"
-            credited[first["order_id"]] += now["credited"]
+            name, order_id = name_of(first), first["order_id"]
+            credited[order_id] += now["credited"]
             by_leg[name] += now["credited"]
             if now["quantity"] > now["credited"] and (name, "excess_fill") not in self._flagged:
-                yield "an_excess_is_a_break", first["order_id"], f"a trade of {name} has one"
+                yield "an_excess_is_a_break", order_id, f"a trade of {name} has one"
+            too_dear = (
+                self._seen.asked[order_id].sign * (now["price"] - self._legs[name]["price"]) > 0
+            )
+            if too_dear and now["quantity"] and (name, "price_breach") not in self._flagged:
+                yield "a_price_beyond_the_limit_is_a_break", order_id, f"a trade of {name} has one"
         for name, shares in by_leg.items():
             if shares > self._legs[name]["quantity"]:
                 yield "credited_at_most_the_leg", self._legs[name]["order_id"], f"{name} is not"
         for order_id, order in self._orders.items():
+            most = max(change.quantity for change in self._seen.asked[order_id].changes)
             if order["filled"] != credited[order_id]:
                 yield "each_fill_counts_once", order_id, "filled is not the sum of its trades"
-            if (
-                not order["filled"] + order["busted"]
-                <= order["quantity"]
-                <= self._seen.asked[order_id].most
-            ):
+            if not order["filled"] + order["busted"] <= order["quantity"] <= most:
                 yield "never_more_than_ordered", order_id, "it is filled for more than was asked"
+
+    def _calm(self) -> Iterator[Finding]:
+        """With no fault for some time, every live order is out at the venues, or has a reason."""
+        calm = self._seen.calm
+        halted = {
+            row["scope"]
+            for row in calm["routing_control"]
+            if row["kind"] == "halt" and row["active"]
+        }
+        out: Counter[str] = Counter()
+        troubled = set()
+        for leg in calm["routed_leg"]:
+            if leg["state"] == "working":
+                out[leg["order_id"]] += leg["quantity"] - leg["filled"] - leg["busted"]
+            elif leg["state"] == "unknown" and not self._struck(name_of(leg), _NEVER_ANSWERED):
+                yield "every_doubt_is_settled", leg["order_id"], f"{name_of(leg)} is still unknown"
+            if leg["state"] not in ("working", *_ENDED) or leg["open_breaks"]:
+                troubled.add(leg["order_id"])
+        for order in calm["routed_order"]:
+            order_id = order["order_id"]
+            idle = order["quantity"] - order["filled"] - order["busted"] - out[order_id]
+            waits = order["symbol"] in halted or order["starts_ns"] > self._seen.calm_ns
+            # Its venues may be used up while another of its legs rests.
+            stranded = order["phase"] == "post" and out[order_id] and min(idle, out[order_id]) < LOT
+            if order["state"] in _ENDED or order_id in troubled:
+                continue
+            if order["state"] != "working" or (idle and not waits and not stranded):
+                detail = f"it is {order['state']}, with {idle // SHARE} shares idle"
+                yield "every_order_is_routed", order_id, detail
 
     def _endings(self) -> Iterator[Finding]:
         flagged = {
@@ -146,44 +213,54 @@ class Reckoning:
                 yield "every_order_ends_or_has_a_break", order_id, f"it is still {order['state']}"
         for name, theirs in self._seen.venue_orders.items():
             if theirs.leaves and not {(name, "unknown_leg"), (name, "revived_leg")} & self._flagged:
-                yield (
-                    "a_cancel_reaches_every_leg",
-                    name.partition("-")[0],
-                    f"{name} is open at {theirs.mic}",
-                )
+                detail = f"{name} is open at {theirs.mic}"
+                yield "a_cancel_reaches_every_leg", name.partition("-")[0], detail
 
     def _explanations(self) -> Iterator[Finding]:
         for row, is_open in self._breaks:
             lasting, passing = _EXPLAINED_BY.get(row["kind"], (set(), set()))
-            opened = self._struck(_leg_in(row), lasting | passing, row["opened_ns"])
-            if not opened or (is_open and not self._struck(_leg_in(row), lasting)):
+            name, opened_ns = _leg_in(row), row["opened_ns"]
+            since_ns = opened_ns if row["kind"] == "unknown_leg" else 0
+            opened = self._struck(name, lasting, opened_ns) or self._struck(
+                name, passing, opened_ns, since_ns
+            )
+            if not opened or (is_open and not self._struck(name, lasting)):
                 detail = f"{row['kind']} {row['subject']}: {row['detail']}"
                 yield "every_break_has_a_cause", row["order_id"] or "", detail
 
     def _outbox(self) -> Iterator[Finding]:
-        facts = self._seen.tables["outbox"]
-        if [row["seq"] for row in facts] != list(range(1, len(facts) + 1)):
+        tables = self._seen.tables
+        if [row["seq"] for row in tables["outbox"]] != list(range(1, len(tables["outbox"]) + 1)):
             yield "the_outbox_is_gapless", "", "its numbers skip or repeat"
         told: dict[str, Counter[str]] = defaultdict(Counter)
-        for row in facts:
+        for row in tables["outbox"]:
             told[row["correlation_id"]][row["event_type"].removeprefix("exchange8:routing:")] += 1
-        trades = Counter(first["order_id"] for first, _ in self._trades)
+        trades, amendments = (
+            Counter(row["order_id"] for row in tables[name])
+            for name in ("routing_trade", "routing_trade_amend")
+        )
         for order_id, order in self._orders.items():
-            expected = {"order:accepted": 1, "trade:booked": trades[order_id]}
+            expected = {
+                "order:accepted": 1,
+                "trade:booked": trades[order_id],
+                "trade:amended": amendments[order_id],
+            }
             expected |= {
                 f"order:{state}": int(order["state"] == state) for state in ("filled", "killed")
             }
             if any(told[order_id][event] != count for event, count in expected.items()):
                 yield "each_fact_is_published_once", order_id, f"it has {dict(told[order_id])}"
 
-    def _struck(self, name: str, faults: set[Fault], by_ns: int | None = None) -> bool:
+    def _struck(
+        self, name: str, faults: set[Fault], by_ns: int | None = None, since_ns: int = 0
+    ) -> bool:
         """Did one of these fall on this leg, or on its venue or the node during its life?"""
         leg = self._legs.get(name)
 
         def touches(each: Injected) -> bool:
             if leg is None or "-" in each.where:
                 return each.where in (name, "")
-            in_time = leg["sent_ns"] <= each.end_ns + _RECOVERY_NS
+            in_time = max(leg["sent_ns"], since_ns) <= each.end_ns + _RECOVERY_NS
             return each.where in (leg["mic"], "") and in_time
 
         return any(
@@ -193,4 +270,6 @@ class Reckoning:
 
 
 def _leg_in(row: Record) -> str:
-    return str(row["subject"]).partition("#")[0].partition("/")[0]
+    """A break's subject is the leg and a count or an ExecID, or the session and both of those."""
+    parts = str(row["subject"]).partition("#")[0].split("/")
+    return parts[1] if row["kind"] == "orphan_fill" else parts[0]

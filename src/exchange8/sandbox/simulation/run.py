@@ -1,30 +1,27 @@
 """One run: a storm of faults under order flow, then calm, then the reckoning."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from exchange8.domain.core import Row
-from exchange8.domain.quotes import Quote
 from exchange8.domain.routes import LIVE_ROUTES
 from exchange8.domain.units import MILLISECOND, SECOND, plain
-from exchange8.fix.message import Message
-from exchange8.fix.rows import SessionRow
+from exchange8.fix.rows import LoggedMessage, SessionRow
 from exchange8.fix.states import State
 from exchange8.router.core.reference import Reference
-from exchange8.router.core.rows import Order
+from exchange8.router.core.rows import Amendment, Control, Leg, Order
 from exchange8.router.store import SCHEMA
 from exchange8.runtime.memory_store import MemoryPartition
 from exchange8.runtime.store import Position
 from exchange8.sandbox.simulation import network, setting
 from exchange8.sandbox.simulation.clients import Clients
-from exchange8.sandbox.simulation.evidence import Aftermath, Asked, Violation
+from exchange8.sandbox.simulation.evidence import Aftermath, Record, Tables, Violation, name_of
 from exchange8.sandbox.simulation.faults import Fate, Fault
-from exchange8.sandbox.simulation.ledger import VenueOrder
-from exchange8.sandbox.simulation.market import Prices
+from exchange8.sandbox.simulation.market import Frame, Prices
 from exchange8.sandbox.simulation.process import Process
 from exchange8.sandbox.simulation.reckoning import Reckoning
 from exchange8.sandbox.simulation.summary import paths_in, story_of
@@ -32,14 +29,10 @@ from exchange8.sandbox.simulation.venue import UnrulyVenue
 from exchange8.sandbox.simulation.watch import Watch
 
 _BETWEEN_ORDERS_NS = 150 * MILLISECOND
-_CALM_S = 8  # for the last faults to run out, before the clients cancel what is left
+_CALM_S = 7  # longer than any wait of the router's own
 _LONGEST_CALM_S = 90
 _TABLE_OF = {table.row: table.name for table in SCHEMA.tables}
-_WATCHED = {
-    row
-    for row, name in _TABLE_OF.items()
-    if name in ("routed_order", "routed_leg", "routing_control")
-}
+_WATCHED = (Order, Leg, Amendment, Control)
 
 
 class Failure(Struct, frozen=True):
@@ -74,16 +67,12 @@ class Run:
         config = setting.configure(fate, self._boundary)
         self._reference, self._data = Reference(config, 1), MemoryPartition(SCHEMA)
         self._venues: dict[str, UnrulyVenue] = {}
-        self._prices = Prices(config, fate, self._venues, self._broadcast)
-        for each in config.connections:
-            self._venues[each.mic] = UnrulyVenue(each, fate, self._prices.offer, self._on_arrival)
+        self._prices = Prices(config, fate, self._venues, self._broadcast, self._on_resume)
         self._clients = Clients(fate, self._prices.middles, self._reach)
-        self._watch = Watch(
-            fate.world.clock,
-            lambda order_id: self._clients.tickets[order_id].most,
-            config.routing.quote_max_age_ms,
-            config.routing.resend_max_age_ms,
-        )
+        self._watch = Watch(setting.rules_in(config), fate, self._clients.asked)
+        for each in config.connections:
+            self._venues[each.mic] = UnrulyVenue(each, fate, self._prices.offer, self._watch)
+        self._calm: tuple[Tables, int] = (defaultdict(list), 0)
         self._nodes: dict[str, Process] = {}
         self._links: dict[tuple[Process, str], network.RoughEnd] = {}
 
@@ -118,47 +107,52 @@ class Run:
         fate.note("", "the faults stop")
 
     def _settle(self) -> None:
-        """Clients cancel once, and only what they can see is live. The rest is up to the router."""
-        world, cancelled, quiet_s = self._fate.world, set(), 0
-        world.run_until(world.now_ns + _CALM_S * SECOND)
+        """Clients cancel once, when all is calm. The rest is up to the router."""
+        self._wait_until_steady(_CALM_S)
+        self._calm = (
+            self._tables("routed_order", "routed_leg", "routing_control"),
+            self._fate.world.now_ns,
+        )
+        live = [order.order_id for order in self._data.rows(Order) if order.state in LIVE_ROUTES]
+        for order_id in live:
+            self._clients.cancel(order_id)
+        self._wait_until_steady(_CALM_S if live else 0)
+
+    def _wait_until_steady(self, seconds: int) -> None:
+        world, steady_s = self._fate.world, 0
         for _ in range(_LONGEST_CALM_S):
-            live = [o.order_id for o in self._data.rows(Order) if o.state in LIVE_ROUTES]
-            for order_id in live:
-                if order_id not in cancelled:
-                    cancelled.add(order_id)
-                    self._clients.cancel(self._clients.tickets[order_id])
-                    quiet_s = 0
-            sessions = self._data.rows(SessionRow)
-            steady = not self._clients.unanswered and all(
-                s.state is State.UP and not s.gap_to for s in sessions
-            )
-            quiet_s = quiet_s + 1 if steady else 0
-            if quiet_s > (10 if live else 1):
+            if steady_s >= seconds:
                 return
+            legs = len(self._data.rows(Leg))
             world.run_until(world.now_ns + SECOND)
+            idle = len(self._data.rows(Leg)) == legs  # a rate limit can leave a long queue
+            sessions = all(
+                s.state is State.UP and not s.gap_to for s in self._data.rows(SessionRow)
+            )
+            over = all(each.end_ns < world.now_ns for each in self._fate.injected)
+            steady = idle and sessions and over and not self._clients.unanswered
+            steady_s = steady_s + 1 if steady else 0
+
+    def _tables(self, *names: str) -> Tables:
+        wanted = (table for table in SCHEMA.tables if table.name in names or not names)
+        return {table.name: [asdict(row) for row in self._data.rows(table.row)] for table in wanted}
 
     def _outcome(self) -> Outcome:
-        fate = self._fate
-        tables = {
-            table.name: [asdict(row) for row in self._data.rows(table.row)]
-            for table in SCHEMA.tables
-            if table.name != "fix_message"
-        }
-        asked = {
-            order_id: Asked(
-                t.terms.symbol, t.terms.side.sign, t.most, t.limits, t.answers, t.cancelled_ns
-            )
-            for order_id, t in self._clients.tickets.items()
-        }
+        fate, tables = self._fate, self._tables()
         theirs = {
             name: order for venue in self._venues.values() for name, order in venue.orders.items()
         }
-        aftermath = Aftermath(tables, theirs, asked, fate.injected, fate.world.now_ns)
-        violations = self._watch.violations or Reckoning(aftermath).violations()
+        reckoning = Reckoning(
+            Aftermath(*self._calm, tables, theirs, self._clients.asked, fate.injected)
+        )
+        violations = self._watch.violations or [
+            Violation(*finding, fate.world.now_ns) for finding in reckoning.findings()
+        ]
+        fate.paths["report_destroyed_by_a_reset"] += reckoning.excused
         return Outcome(
             self._seed,
             fate.digest,
-            len(asked),
+            len(tables["routed_order"]),
             len(tables["routed_leg"]),
             len(tables["routing_trade"]),
             dict(sorted(Counter(each.fault.value for each in fate.injected).items())),
@@ -219,39 +213,52 @@ class Run:
 
     def _cross_the_boundary(self) -> None:
         if self._boundary:
-            self._fate.inject(self._boundary)
-        for venue in self._venues.values() if self._boundary is Fault.CLOSE else ():
-            self._fate.after(self._fate.ms(0, 3), venue.end_the_day)
+            self._fate.inject(self._boundary, lasts_ns=10 * SECOND)  # no Logon is taken so soon
+        for venue in self._venues.values():
+            if self._boundary is Fault.CLOSE:
+                self._fate.after(self._fate.ms(0, 3), venue.end_the_day)
+            elif self._boundary is Fault.MIDNIGHT:
+                self._fate.after(SECOND, venue.forget_finished_orders)
 
-    def _broadcast(self, mic: str, data: bytes, quote: Quote | None) -> None:
+    def _broadcast(self, frame: Frame) -> None:
         for node in self._nodes.values():
-            node.when_able(partial(self._hear, node, mic, data, quote))
+            node.when_able(partial(self._hear, node, frame))
 
-    def _hear(self, node: Process, mic: str, data: bytes, quote: Quote | None) -> None:
-        if not data:
-            self._watch.frame_lost(mic)
+    def _hear(self, node: Process, frame: Frame) -> None:
+        now_ns, prices = self._fate.world.now_ns, self._watch.prices
+        if not frame.data:
+            prices.lost(node, frame.mic)
             return
-        self._fate.witness(data)
-        if quote:
+        self._fate.witness(frame.data)
+        if quote := frame.quote:
             sides = {1: (quote.ask, quote.ask_size), -1: (quote.bid, quote.bid_size)}
-            self._watch.quote_heard(node, mic, quote.symbol, sides)
-        node.streams[mic].receive(data, self._fate.world.now_ns)
+            prices.heard(node, frame.mic, now_ns, quote.symbol, sides)
+        else:
+            prices.heard(node, frame.mic, now_ns)
+        is_the_writer = (
+            node.writer.active and node.writer.position.epoch == self._data.position.epoch
+        )
+        if frame.halts in self._venues[frame.mic].halted and is_the_writer:
+            self._watch.halt_heard(frame.halts)
+        node.streams[frame.mic].receive(frame.data, now_ns)
 
-    def _on_arrival(self, message: Message, order: VenueOrder | None) -> None:
-        self._watch.arrived(message.fields, order)
-        self._clients.meddle(message.fields["11"].partition("-")[0])
+    def _on_resume(self, symbol: str) -> None:
+        self._watch.halt_ended(symbol)
 
     def _on_commit(self, node: Process, position: Position, rows: Sequence[Row]) -> None:
-        watched = {id(row): row for row in rows if type(row) in _WATCHED}
-        records = [(_TABLE_OF[type(row)], asdict(row)) for row in watched.values()]
-        self._fate.witness(b"%d %d %d" % (position.epoch, position.batch, len(rows)))
-        for table, row in records:
-            if table == "routed_leg" and self._watch.would_change(row):
-                shares = f"{plain(row['filled'])} of {plain(row['quantity'])} filled"
-                self._fate.note(
-                    row["order_id"], f"we commit {row['cl_ord_ids'][0]} {row['state']}, {shares}"
-                )
-        self._watch.committed(node, position.epoch, position.batch, records)
+        tables: dict[str, list[Record]] = defaultdict(list)
+        for row in {id(row): row for row in rows}.values():
+            if isinstance(row, _WATCHED) or (isinstance(row, LoggedMessage) and row.outbound):
+                tables[_TABLE_OF[type(row)]].append(asdict(row))
+        self._fate.witness(
+            json.encode([position, len(rows), tables["routed_order"], tables["routed_leg"]])
+        )
+        for leg in filter(self._watch.would_change, tables["routed_leg"]):
+            shares = f"{plain(leg['filled'])} of {plain(leg['quantity'])} filled"
+            self._fate.note(leg["order_id"], f"we commit {name_of(leg)} {leg['state']}, {shares}")
+            if leg["state"] == "pending":
+                self._clients.meddle(leg["order_id"])
+        self._watch.committed(node, position.epoch, position.batch, tables)
 
     def _every(self, span_ns: int, action: Callable[[], None]) -> None:
         action()

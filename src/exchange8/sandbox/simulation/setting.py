@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from exchange8.domain.config import Config, Feed, Market, Option
 from exchange8.domain.schedules import Schedule
 from exchange8.domain.units import to_ns
+from exchange8.sandbox.simulation.evidence import Rules
 from exchange8.sandbox.simulation.faults import Fate, Fault
 from exchange8.sandbox.specs import DEFAULT_LISTINGS, DEFAULT_VENUES, VenueSpec, router_config
 
@@ -36,7 +37,7 @@ def configure(fate: Fate, boundary: Fault | None) -> Config:
             schedule=_UNTIL_MIDNIGHT if boundary is Fault.MIDNIGHT else None,
             cancel_on_disconnect=dice.random() < 0.5,
             status_requests=dice.random() < 0.8,
-            max_messages_per_second=dice.choice((20, 5000, 5000)),
+            max_messages_per_second=dice.choice((5, 20, 5000, 5000)),
         )
         for connection in config.connections
     )
@@ -53,4 +54,24 @@ def configure(fate: Fate, boundary: Fault | None) -> Config:
         connections=connections,
         options=options,
         feeds=tuple(Feed(host="virtual", port=1, mic=v.mic) for v in _VENUES if not v.dark),
+    )
+
+
+def rules_in(config: Config) -> Rules:
+    """Worked out here from the configuration, not asked of the router."""
+    takes = {charge.mic: charge.take for charge in config.charges}
+    rankings = {
+        option.code: sorted(option.tokens, key=lambda mic: (takes[mic], mic))
+        if option.dynamic_seq
+        else option.tokens
+        for option in config.options
+        if option.type == "lit"
+    }
+    return Rules(
+        config.routing.quote_max_age_ms,
+        config.feeds[0].heartbeat_timeout_ms,
+        config.routing.resend_max_age_ms,
+        config.instruments[0].listing,
+        rankings,
+        {each.name: each.max_messages_per_second for each in config.connections},
     )

@@ -10,6 +10,7 @@ from exchange8.fix.message import Message
 from exchange8.sandbox.simulation.faults import Fate, Fault
 from exchange8.sandbox.simulation.ledger import Execution, VenueOrder
 from exchange8.sandbox.simulation.venue_line import Say, open_line
+from exchange8.sandbox.simulation.watch import Watch
 
 _NEW, _PART_FILLED, _FILLED, _CANCELLED, _REJECTED, _EXPIRED = "0", "1", "2", "4", "8", "C"
 _CENT = ONE // 100
@@ -23,13 +24,13 @@ class UnrulyVenue:
         connection: Connection,
         fate: Fate,
         offer: Offer,
-        on_arrival: Callable[[Message, VenueOrder | None], None],
+        watch: Watch,
     ) -> None:
         self.connection, self.mic = connection, connection.mic
         self.orders: dict[str, VenueOrder] = {}
         self.halted: set[str] = set()
         self.line = open_line(fate.world, connection, self._hear)
-        self._fate, self._offer, self._on_arrival = fate, offer, on_arrival
+        self._fate, self._offer, self._watch = fate, offer, watch
         self._old = connection.begin_string == "FIX.4.2"
         self._known_as: dict[str, VenueOrder] = {}
         self._open: dict[str, VenueOrder] = {}
@@ -44,11 +45,16 @@ class UnrulyVenue:
         self._busy_until_ns = max(self._busy_until_ns, self._fate.world.now_ns + span_ns)
 
     def lose_sequence_numbers(self) -> None:
-        """With them goes every report that was waiting to be resent. The orders remain."""
+        """With them goes every report that was waiting to be resent. Open orders remain."""
         self._fate.inject(Fault.RESET, self.mic)
         self.line.writer.stand_down()
         self.line = open_line(self._fate.world, self.connection, self._hear)
         self._hear(None)
+        self.forget_finished_orders()
+
+    def forget_finished_orders(self) -> None:
+        """From now on it calls them unknown, although they may have traded."""
+        self._known_as = {name: order for name, order in self._known_as.items() if not order.ending}
 
     def set_halt(self, symbol: str, halted: bool) -> None:
         (self.halted.add if halted else self.halted.discard)(symbol)
@@ -95,8 +101,8 @@ class UnrulyVenue:
 
     def _enter(self, message: Message) -> None:
         fate, fields = self._fate, message.fields
-        if (name := fields["11"]) in self._known_as or name in self._ignored:
-            self._on_arrival(message, None)
+        if (name := fields["11"]) in self.orders or name in self._ignored:
+            self._watch.arrived(name, "43" in fields, None)
             return
         order = VenueOrder(
             name,
@@ -109,7 +115,7 @@ class UnrulyVenue:
             fields["40"] == "P",
             fields["54"],
         )
-        self._on_arrival(message, order)
+        self._watch.arrived(name, "43" in fields, order)
         if fate.strikes(Fault.IGNORE, 0.002):
             fate.inject(Fault.IGNORE, name)
             self._ignored.add(name)
@@ -133,6 +139,8 @@ class UnrulyVenue:
     def _answer(self, kind: str, name: str, original: str, fields: dict[str, str]) -> None:
         order = self._known_as.get(original)
         refusal = {"11": name, "41": original, "37": "NONE", "434": "1" if kind == "F" else "2"}
+        if order is None:
+            self._watch.denied_ns.setdefault(original, self._fate.world.now_ns)
         if order is None and kind == "H":
             status = {"20": "3", "150": "8"} if self._old else {"150": "I"}
             self.say(
@@ -170,7 +178,7 @@ class UnrulyVenue:
             fate.inject(Fault.OVERFILL, name)
             shares += 100
         exec_id = f"E{next(self._ids)}"
-        execution = Execution(exec_id, shares, price, within_order, [exec_id])
+        execution = Execution(exec_id, shares, price, within_order, [exec_id], shares)
         order.executions.append(execution)
         if not order.ending and not order.leaves:
             order.ending = _FILLED
@@ -180,7 +188,12 @@ class UnrulyVenue:
 
         def tell() -> None:
             self._send(report)
-            execution.reported = True
+            if fate.strikes(Fault.CONFLICT, 0.005):
+                fate.inject(Fault.CONFLICT, name)
+                self.say("8", report | {"32": str(shares + 1)})
+            if fate.strikes(Fault.ORPHAN, 0.005):
+                fate.inject(Fault.ORPHAN, f"{name}99")
+                self.say("8", report | {"11": f"{name}99", "17": f"E{next(self._ids)}"})
             fate.after(fate.ms(1, 3000), partial(self._maybe_amend, order, execution))
 
         if fate.strikes(Fault.FILL_OVERTAKEN, 0.02):
@@ -202,6 +215,7 @@ class UnrulyVenue:
             fate.after(fate.ms(1, 1000), partial(self._maybe_amend, order, execution))
         else:
             return
+        execution.least = min(execution.least, execution.quantity)
         amends, exec_id = execution.ids[-1], f"E{next(self._ids)}"
         execution.ids.append(exec_id)
         kind = {"20": "1" if busts else "2"} if self._old else {"150": "H" if busts else "G"}

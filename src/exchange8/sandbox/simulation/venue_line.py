@@ -29,13 +29,21 @@ class _Relay:
     def __init__(self, listener: Listener, sessions: Mapping[str, Session]) -> None:
         self._listener = listener
         self._sessions = sessions
+        self._unsaid: list[Say] = []
+        self._overnight = False
 
     def apply(self, item: Say | SessionEvent | TookOver, now_ns: int, out: Effects) -> None:
-        if isinstance(item, Say):
-            for session in self._sessions.values():
-                session.send(item.kind, item.fields, now_ns, out)
-        elif isinstance(item, Delivered | Dropped):
+        if isinstance(item, Delivered | Dropped):
             self._listener(item.message if isinstance(item, Delivered) else None)
+        elif isinstance(item, Say):
+            self._unsaid.append(item)
+        (session,) = self._sessions.values()
+        # What happens between two days is told on the next. Within a day it waits for a resend.
+        closed = bool(session.days and session.days.closed(now_ns))
+        self._overnight = not session.logged_on and (self._overnight or closed)
+        while self._unsaid and not self._overnight:
+            said = self._unsaid.pop(0)
+            session.send(said.kind, said.fields, now_ns, out)
 
     def set_aside(self, item: Say | SessionEvent, why: str, now_ns: int, out: Effects) -> None:
         raise RuntimeError(f"the simulated venue failed: {why}")

@@ -1,214 +1,231 @@
-"""The auditor's first half: the rules that must hold at every moment.
+"""The auditor's rules that must hold at every moment.
 
-It sees each commit, each order as it reaches a venue, and each quote as it reaches a node. It
-imports nothing of the router's, so a mistake there is not repeated here.
+It sees each commit, and each order as it reaches a venue. It imports nothing of the router's, so a
+mistake there is not repeated here.
 """
 
-from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from decimal import Decimal
-from typing import NamedTuple
 
-from exchange8.sandbox.simulation.evidence import Record, Violation
+from exchange8.sandbox.simulation.evidence import (
+    LOT,
+    SECOND,
+    SHARE,
+    Asked,
+    Finding,
+    Record,
+    Rules,
+    Tables,
+    Violation,
+    fields_of,
+    name_of,
+)
+from exchange8.sandbox.simulation.faults import Fate, Fault
 from exchange8.sandbox.simulation.ledger import VenueOrder
-
-SHARE = 10**8
-LOT = 100 * SHARE
-MILLISECOND = 10**6
+from exchange8.sandbox.simulation.watch_prices import PriceWatch
 
 _PHASES = ("direct", "radar", "spray", "sequential", "post")
-_CLOSED = ("filled", "killed")
-
-
-class Heard(NamedTuple):
-    time_ns: int
-    sides: Mapping[int, tuple[int, int]]  # the price and size that an order of each sign meets
+_CLOSED = ("filled", "killed", "returned")
 
 
 class Watch:
-    def __init__(
-        self,
-        clock: Callable[[], int],
-        most_asked: Callable[[str], int],
-        quote_max_age_ms: int,
-        resend_max_age_ms: int,
-    ) -> None:
+    def __init__(self, rules: Rules, fate: Fate, asked: Mapping[str, Asked]) -> None:
         self.violations: list[Violation] = []
-        self._clock, self._most_asked = clock, most_asked
-        self._quote_life_ns = quote_max_age_ms * MILLISECOND
-        self._resend_max_age_ms = resend_max_age_ms
-        self._position = (0, 0)
+        self.prices = PriceWatch(rules, fate.thawed_ns)
+        self.denied_ns: dict[str, int] = {}  # when a venue first said that it did not know a leg
+        self._rules, self._asked = rules, asked
+        self._clock, self._injected = fate.world.clock, fate.injected
+        self._epoch = self._batch = 0
         self._orders: dict[str, Record] = {}
-        self._legs: dict[str, Record] = {}
-        self._legs_of: dict[str, list[Record]] = defaultdict(list)  # as they were first committed
-        self._legs_at: dict[tuple[str, str, int], list[Record]] = defaultdict(list)
+        self._legs: dict[str, dict[str, Record]] = defaultdict(dict)  # by order, then by name
         self._at_venues: dict[str, dict[str, VenueOrder]] = defaultdict(dict)
-        self._quotes: dict[tuple[object, str], dict[str, list[Heard]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
-        self._losses: dict[str, list[int]] = defaultdict(list)  # when each feed lost a frame
-        self._halts: dict[tuple[str, str], Record] = {}
-        self._halts_changed_ns: dict[str, int] = defaultdict(int)
+        self._amendments: set[tuple[str, bytes]] = set()
+        self._stored_halts: dict[tuple[str, str], Record] = {}
+        self._heard_halts: dict[str, tuple[int, int]] = {}  # by symbol: the epoch and batch then
+        self._to_sweep: set[str] = set()
+        self._cancels_sent: set[str] = set()
+        self._orders_sent_ns: dict[str, deque[int]] = defaultdict(deque)
 
-    def quote_heard(
-        self, node: object, mic: str, symbol: str, sides: Mapping[int, tuple[int, int]]
-    ) -> None:
-        self._quotes[node, symbol][mic].append(Heard(self._clock(), sides))
+    def halt_heard(self, symbol: str) -> None:
+        self._heard_halts[symbol] = (self._epoch, self._batch)
 
-    def frame_lost(self, mic: str) -> None:
-        self._losses[mic].append(self._clock())
+    def halt_ended(self, symbol: str) -> None:
+        self._heard_halts.pop(symbol, None)
 
     def would_change(self, leg: Record) -> bool:
-        before = self._legs.get(leg["cl_ord_ids"][0], {})
+        before = self._legs[leg["order_id"]].get(name_of(leg), {})
         return any(before.get(key) != leg[key] for key in ("state", "filled", "quantity"))
 
-    def committed(
-        self, node: object, epoch: int, batch: int, rows: Iterable[tuple[str, Record]]
-    ) -> None:
-        if epoch < self._position[0] or batch != self._position[1] + 1:
-            self._fail(
-                "one_epoch_writes", "", f"epoch {epoch}, batch {batch} came after {self._position}"
+    def committed(self, node: object, epoch: int, batch: int, tables: Tables) -> None:
+        if epoch < self._epoch or batch != self._batch + 1:
+            detail = (
+                f"epoch {epoch} wrote batch {batch} after epoch {self._epoch} wrote {self._batch}"
             )
-        self._position = (epoch, batch)
-        legs = []
-        for table, row in rows:
-            if table == "routed_order":
-                self._orders[row["order_id"]] = row
-            elif table == "routed_leg":
-                legs.append(row)
-            elif table == "routing_control" and row["kind"] == "halt":
-                self._halts[row["scope"], row["source"]] = row
-                self._halts_changed_ns[row["scope"]] = row["changed_ns"]
-        new = [leg for leg in legs if leg["cl_ord_ids"][0] not in self._legs]
-        for leg in new:
-            self._legs_at[self._book_of(leg, leg["mic"])].append(leg)
-        for leg in legs:
-            self._check_its_state(leg)
-        for leg in new:
-            self._check_new_leg(node, leg)
-            self._legs_of[leg["order_id"]].append(leg)
-
-    def arrived(self, fields: Mapping[str, str], order: VenueOrder | None) -> None:
-        """A new order is at its venue. There is no `order` if the venue has had this id before."""
-        name = fields["11"]
-        order_id, leg = name.partition("-")[0], self._legs.get(name)
-        if fields.get("43") == "Y":
-            age_ms = _milliseconds(fields["52"]) - _milliseconds(fields["122"])
-            if age_ms > self._resend_max_age_ms + 1:  # the stamps are rounded down
-                self._fail("no_stale_resend", order_id, f"{name} was resent after {age_ms} ms")
-        elif order is None:
-            self._fail("sent_at_most_once", order_id, f"{name} came twice, as new")
-        if order is None:
-            return
-        if leg is None or (leg["quantity"], leg["price"]) != (order.quantity * SHARE, order.price):
-            self._fail(
-                "commit_before_send", order_id, f"{name} is at {order.mic}, and not in our books"
-            )
-        elif leg["state"] in _CLOSED:
-            self._fail("freed_only_on_evidence", order_id, f"{name} arrived after we had closed it")
-        self._at_venues[order_id][name] = order
-        exposed = sum(each.used + each.leaves for each in self._at_venues[order_id].values())
-        if exposed * SHARE > self._most_asked(order_id):
-            self._fail(
-                "never_more_than_ordered",
-                order_id,
-                f"{exposed} shares are traded or open at venues",
-            )
-
-    def _check_its_state(self, leg: Record) -> None:
-        name, order_id = leg["cl_ord_ids"][0], leg["order_id"]
-        before, self._legs[name] = self._legs.get(name), leg
-        if before and before["state"] in _CLOSED:
-            if leg["state"] != before["state"]:
-                self._fail("a_closed_leg_stays_closed", order_id, f"{name} became {leg['state']}")
-        elif (
-            leg["state"] == "killed"
-            and (theirs := self._at_venues[order_id].get(name))
-            and theirs.leaves
-        ):
-            self._fail(
-                "freed_only_on_evidence",
-                order_id,
-                f"{name} is closed here, and open at {leg['mic']}",
-            )
-
-    def _check_new_leg(self, node: object, leg: Record) -> None:
-        order, name, phase = self._orders[leg["order_id"]], leg["cl_ord_ids"][0], leg["phase"]
-        earlier = [
-            each for each in self._legs_of[leg["order_id"]] if each["attempt"] == leg["attempt"]
+            self._fail([("one_epoch_writes", "", detail)])
+        took_over, self._epoch, self._batch = epoch != self._epoch, epoch, batch
+        self._orders |= {row["order_id"]: row for row in tables["routed_order"]}
+        self._amendments |= {
+            (row["order_id"], row["exec_id"]) for row in tables["routing_trade_amend"]
+        }
+        for row in tables["routing_control"]:
+            if row["kind"] == "halt":
+                self._stored_halts[row["scope"], row["source"]] = row
+                self.prices.halts_changed_ns[row["scope"]] = row["changed_ns"]
+        new = [
+            leg for leg in tables["routed_leg"] if name_of(leg) not in self._legs[leg["order_id"]]
         ]
-        lit = [each for each in earlier if each["phase"] in ("spray", "sequential")]
-        walked = {each["price"] for each in (*earlier, leg) if each["phase"] == "sequential"}
-        odd_lot_at_home = leg["quantity"] < LOT and leg["mic"] == "XTSE" and phase == "post"
+        for leg in new:
+            self.prices.note(
+                leg, self._orders[leg["order_id"]]["symbol"], self._asked[leg["order_id"]].sign
+            )
+        for leg in tables["routed_leg"]:
+            self._fail(self._new_leg(node, leg) if leg in new else self._changed_leg(leg))
+            self._legs[leg["order_id"]][name_of(leg)] = leg
+        for order in tables["routed_order"]:
+            if order["state"] in _CLOSED and (live := self._live_legs(order["order_id"])):
+                detail = f"{name_of(live[0])} is live"
+                self._fail([("a_parent_ends_after_its_legs", order["order_id"], detail)])
+        if took_over:
+            self._fail(self._takeover())
+        for row in tables["fix_message"]:
+            self._fail(self._message(row))
+
+    def arrived(self, name: str, resent: bool, order: VenueOrder | None) -> None:
+        """A new order is at its venue. There is no `order` if the venue has had this id before."""
+        order_id = name.partition("-")[0]
+        if order is not None:
+            self._at_venues[order_id][name] = order
+            self._fail(self._arrival(order_id, order))
+        elif not resent:
+            self._fail([("sent_at_most_once", order_id, f"{name} came twice, as new")])
+
+    def _arrival(self, order_id: str, order: VenueOrder) -> Iterator[Finding]:
+        name, leg = order.cl_ord_id, self._legs[order_id].get(order.cl_ord_id)
+        if leg is None or (leg["quantity"], leg["price"]) != (order.quantity * SHARE, order.price):
+            yield "commit_before_send", order_id, f"{name} is at {order.mic}, and not in our books"
+            return
+        if leg["state"] in _CLOSED:
+            yield "freed_only_on_evidence", order_id, f"{name} arrived after we had closed it"
+        if order.pegged != (leg["phase"] == "radar"):
+            yield "only_radar_pegs", order_id, f"{name} is a {leg['phase']} leg"
+        # Busted shares still count against the order, once we have been told of the bust.
+        exposed = sum(each.leaves for each in self._at_venues[order_id].values()) + sum(
+            fill.within_order
+            if all((order_id, amendment.encode()) in self._amendments for amendment in fill.ids[1:])
+            else min(fill.within_order, fill.least)
+            for each in self._at_venues[order_id].values()
+            for fill in each.executions
+        )
+        if exposed * SHARE > self._asked[order_id].terms_at(leg["sent_ns"]).quantity:
+            detail = f"{exposed} shares are traded or open at venues"
+            yield "never_more_than_ordered", order_id, detail
+
+    def _changed_leg(self, leg: Record) -> Iterator[Finding]:
+        name, order_id = name_of(leg), leg["order_id"]
+        was, theirs = self._legs[order_id][name]["state"], self._at_venues[order_id].get(name)
+        if was in _CLOSED:
+            if leg["state"] != was:
+                yield "a_closed_leg_stays_closed", order_id, f"{name} became {leg['state']}"
+        elif leg["state"] == "killed" and theirs and theirs.leaves:
+            detail = f"{name} is closed here, and open at {leg['mic']}"
+            yield "freed_only_on_evidence", order_id, detail
+        elif leg["ending"] == "never_arrived":
+            span_ns = leg["sent_ns"], self.denied_ns.get(name, 0)
+            reset = any(
+                (each.fault, each.where) == (Fault.RESET, leg["mic"])
+                and span_ns[0] < each.start_ns < span_ns[1]
+                for each in self._injected
+            )
+            if reset or (theirs and theirs.executions):
+                detail = f"{name} was freed on a mere 'unknown order'"
+                yield "freed_only_on_evidence", order_id, detail
+
+    def _new_leg(self, node: object, leg: Record) -> Iterator[Finding]:
+        order_id, phase = leg["order_id"], leg["phase"]
+        order, asked = self._orders[order_id], self._asked[order_id]
+        earlier = [
+            each for each in self._legs[order_id].values() if each["attempt"] == leg["attempt"]
+        ]
+        tries = [
+            (e["mic"], e["price"]) for e in (*earlier, leg) if e["phase"] in ("spray", "sequential")
+        ]
+        wave = [e["mic"] for e in (*earlier, leg) if e["decision"] == leg["decision"]]
+        at_home = (leg["mic"], phase) == (self._rules.listing, "post")
+        odd_lot_at_home = at_home and leg["quantity"] < LOT
+        limit = asked.terms_at(leg["sent_ns"]).limit
+        walked = {e["price"] for e in (*earlier, leg) if e["phase"] == "sequential"}
         broken = {
+            "within_the_limit": asked.sign * (leg["price"] - limit) > 0,
+            "no_legs_after_a_cancel": (asked.cancelled_ns or leg["sent_ns"]) < leg["sent_ns"],
             "phases_only_advance": any(
-                _PHASES.index(each["phase"]) > _PHASES.index(phase) for each in earlier
+                _PHASES.index(e["phase"]) > _PHASES.index(phase) for e in earlier
             ),
             "whole_board_lots": leg["quantity"] % LOT and not odd_lot_at_home and phase != "direct",
-            "two_tries_at_a_price": phase in ("spray", "sequential")
-            and sum((each["mic"], each["price"]) == (leg["mic"], leg["price"]) for each in lit)
-            >= 2,
+            "two_tries_at_a_price": bool(tries) and tries.count(tries[-1]) > 2,
             "ten_prices_in_a_walk": len(walked) > 10,
+            "cheapest_venue_first": phase == "spray"
+            and wave != [mic for mic in self._rules.rankings[asked.strategy[3:7]] if mic in wave],
             "ioc_never_rests": order["time_in_force"] == "ioc"
             and phase != "radar"
             and leg["time_in_force"] != "ioc",
-            "no_legs_in_a_halt": any(
-                symbol == order["symbol"] and halt["active"] and halt["changed_ns"] < leg["sent_ns"]
-                for (symbol, _), halt in self._halts.items()
-            ),
+            "no_legs_in_a_halt": self._is_halted(order["symbol"], leg["sent_ns"]),
         }
-        for rule in (rule for rule, is_broken in broken.items() if is_broken):
-            self._fail(
-                rule,
-                leg["order_id"],
-                f"{name}: {leg['quantity'] // SHARE} to {leg['mic']} in {phase}",
-            )
-        if phase != "radar":
-            self._check_its_price(node, leg)
+        detail = f"{name_of(leg)}: {leg['quantity'] // SHARE} to {leg['mic']} in {phase}"
+        yield from ((rule, order_id, detail) for rule, is_broken in broken.items() if is_broken)
+        yield from self.prices.check(node, leg, order["symbol"], asked.sign)
 
-    def _check_its_price(self, node: object, leg: Record) -> None:
-        """Only against quotes that were fresh beyond any doubt."""
-        symbol, _, sign = self._book_of(leg, "")
-        name, sent_ns = leg["cl_ord_ids"][0], leg["sent_ns"]
-        for mic, quotes in self._quotes[node, symbol].items():
-            if not (count := bisect_right(quotes, sent_ns, key=lambda quote: quote.time_ns)):
-                continue
-            heard_ns, (price, size) = quotes[count - 1].time_ns, quotes[count - 1].sides[sign]
-            # A frozen node hears a quote late, so a loss before it was heard may be after it.
-            lost = self._losses[mic] and self._losses[mic][-1] >= heard_ns
-            forgotten = self._halts_changed_ns[symbol] >= heard_ns
-            if size < LOT or lost or forgotten or not 0 < sent_ns - heard_ns <= self._quote_life_ns:
-                continue
-            sent_for = sum(
-                each["quantity"]
-                for each in self._legs_at[symbol, mic, sign]
-                if heard_ns <= each["sent_ns"] <= sent_ns and sign * each["price"] >= sign * price
-            )
-            shown = f"{name} is priced {_dollars(leg['price'])} while {mic} shows {_dollars(price)}"
-            if sign * price < sign * leg["price"] and size - sent_for >= LOT:
-                if not (leg["phase"] == "direct" and mic == leg["mic"]):
-                    self._fail("no_trade_through", leg["order_id"], shown)
-            elif (
-                leg["phase"] == "post"
-                and leg["quantity"] >= LOT
-                and sign * price <= sign * leg["price"]
+    def _is_halted(self, symbol: str, time_ns: int) -> bool:
+        # What was in the batch under way, or queued for the next, may still go out.
+        epoch, batch = self._heard_halts.get(symbol, (0, 0))
+        return (epoch == self._epoch and self._batch > batch + 2) or any(
+            halted == symbol and halt["active"] and halt["changed_ns"] < time_ns
+            for (halted, _), halt in self._stored_halts.items()
+        )
+
+    def _takeover(self) -> Iterator[Finding]:
+        self._orders_sent_ns.clear()
+        for leg in (leg for order_id in self._legs for leg in self._live_legs(order_id)):
+            if leg["state"] != "unknown":
+                detail = f"{name_of(leg)} is still {leg['state']}"
+                yield "start_up_trusts_no_leg", leg["order_id"], detail
+            if not leg["acknowledged"]:
+                self._to_sweep.add(name_of(leg))
+
+    def _message(self, row: Record) -> Iterator[Finding]:
+        fields = fields_of(row["raw"])
+        kind, name, resent = fields["35"], fields.get("41", fields.get("11", "")), "43" in fields
+        order_id = name.partition("-")[0]
+        if kind == "F":
+            self._to_sweep.discard(name)
+            self._cancels_sent.add(name)
+        elif name in self._to_sweep and (kind == "D" or not resent):
+            yield "start_up_sweeps_by_cancel", order_id, f"{name} got a {kind} instead"
+        if kind in ("D", "G") and resent:
+            age_ms = _milliseconds(fields["52"]) - _milliseconds(fields["122"])
+            if age_ms > self._rules.resend_max_age_ms + 1:  # the stamps are rounded down
+                yield "no_stale_resend", order_id, f"{name} was resent after {age_ms} ms"
+            if (
+                name in self._cancels_sent
+                or (self._asked[order_id].cancelled_ns or row["time_ns"]) < row["time_ns"]
             ):
-                self._fail("a_post_neither_locks_nor_crosses", leg["order_id"], shown)
+                yield "no_stale_resend", order_id, f"{name} was resent after its cancel"
+        elif kind == "D":
+            sent, rate = self._orders_sent_ns[row["session"]], self._rules.rates[row["session"]]
+            sent.append(row["time_ns"])
+            while sent[0] <= row["time_ns"] - SECOND // 2:
+                sent.popleft()
+            # A burst, as much again for late turns, and an odd lot that goes with its board lots.
+            if len(sent) > rate // 2 + rate // 5 + 2:
+                yield "within_the_message_rate", order_id, f"{len(sent)} orders in half a second"
 
-    def _book_of(self, leg: Record, mic: str) -> tuple[str, str, int]:
-        order = self._orders[leg["order_id"]]
-        return order["symbol"], mic, 1 if order["side"] == "buy" else -1
+    def _live_legs(self, order_id: str) -> list[Record]:
+        return [leg for leg in self._legs[order_id].values() if leg["state"] not in _CLOSED]
 
-    def _fail(self, rule: str, order_id: str, detail: str) -> None:
-        self.violations.append(Violation(rule, order_id, detail, self._clock()))
+    def _fail(self, findings: Iterable[Finding]) -> None:
+        self.violations += (Violation(*finding, self._clock()) for finding in findings)
 
 
 def _milliseconds(stamp: str) -> int:
     seconds = datetime.strptime(stamp[:17], "%Y%m%d-%H:%M:%S").replace(tzinfo=UTC).timestamp()
     return int(seconds) * 1000 + int(stamp[18:21])
-
-
-def _dollars(price: int) -> Decimal:
-    return Decimal(price) / SHARE
