@@ -67,6 +67,18 @@ def test_a_rate_limit_delays_new_orders_in_turn_and_cancels_go_first(open_market
     assert sent == [["F A-1C1"], [], ["D B-1"], ["D C-1"]]
 
 
+def test_an_order_that_has_more_legs_when_its_turn_comes_pays_for_them(open_market):
+    market = open_market(each_connection={"max_messages_per_second": 10})
+    market.resting()
+    second, _ = (market.route("buy 500 ABC @ 10.00", "rest") for _ in range(2))
+    second.replace(quantity=537)
+    sent = []
+    for _ in range(3):
+        market.advance(ms=100)
+        sent.append(market["XTSE"].news())
+    assert sent == [["D B-1", "D B-2"], [], ["D C-1"]]
+
+
 def test_too_many_unacknowledged_orders_delay_the_next_but_not_for_ever(open_market):
     market = open_market(each_connection={"max_unacknowledged": 1, "heartbeat_int": 300})
     _, second, third = (market.route("buy 500 ABC @ 10.00", "rest") for _ in range(3))

@@ -15,6 +15,7 @@ from exchange8.router.core.rows import (
     Receipt,
     Trade,
 )
+from exchange8.router.core.throttle import Ticket
 
 
 class Route(Struct, eq=False):
@@ -32,7 +33,7 @@ class Route(Struct, eq=False):
     retry_ns: int | None = None  # when to decide again, if nothing happens first
     awaits_quote: bool = False
     last_wait: Verdict | None = None  # so that a wait is stored once, not at each look
-    tickets: dict[str, int] = {}  # its turns at throttled connections
+    tickets: dict[str, Ticket] = {}  # its turns at throttled connections
     held_until_ns: int = 0  # after a restart, so that its sessions can log on
 
     @property

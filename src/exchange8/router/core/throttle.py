@@ -1,10 +1,17 @@
 """A connection's message rate and its cap on unacknowledged orders. They only ever delay."""
 
+from typing import NamedTuple
+
 from exchange8.domain.config import Connection
 from exchange8.domain.units import SECOND
 
 _BURST_NS = SECOND // 10  # this much of a second's messages may go at once
 _UNACKNOWLEDGED_RETRY_NS = SECOND // 100
+
+
+class Ticket(NamedTuple):
+    turn_ns: int  # less what its connection had been pushed back by, when it was bought
+    orders: int
 
 
 class Throttle:
@@ -22,18 +29,20 @@ class Throttle:
         connection: Connection,
         orders: int,
         unacknowledged: int,
-        tickets: dict[str, int],
+        tickets: dict[str, Ticket],
         now_ns: int,
     ) -> int | None:
         """Pay for these new orders, or say when to come back. `tickets` are the parent order's."""
         name, pushed_ns = connection.name, self._pushed_ns.get(connection.name, 0)
         full = unacknowledged >= connection.max_unacknowledged
         if name in tickets:
-            turn_ns = tickets[name] + pushed_ns
+            turn_ns = tickets[name].turn_ns + pushed_ns
             if now_ns < turn_ns:
                 return turn_ns
-            del tickets[name]
+            paid_for = tickets.pop(name).orders
             if not full and now_ns <= turn_ns + _BURST_NS:
+                for _ in range(orders - paid_for):  # planned again, it may have more legs
+                    self.go_first(connection, now_ns)
                 return None
         cost_ns = SECOND // connection.max_messages_per_second
         turn_ns = self._pay(name, orders * cost_ns, now_ns) - max(_BURST_NS - cost_ns, 0)
@@ -41,7 +50,7 @@ class Throttle:
             turn_ns = max(turn_ns, now_ns + _UNACKNOWLEDGED_RETRY_NS)
         if turn_ns <= now_ns:
             return None
-        tickets[name] = turn_ns - pushed_ns
+        tickets[name] = Ticket(turn_ns - pushed_ns, orders)
         return turn_ns
 
     def go_first(self, connection: Connection, now_ns: int) -> None:

@@ -186,7 +186,7 @@ class Reckoning:
         for leg in calm["routed_leg"]:
             if leg["state"] == "working":
                 out[leg["order_id"]] += leg["quantity"] - leg["filled"] - leg["busted"]
-            elif leg["state"] == "unknown" and not self._struck(name_of(leg), _NEVER_ANSWERED):
+            elif leg["state"] == "unknown" and not self._is_unknowable(name_of(leg)):
                 yield "every_doubt_is_settled", leg["order_id"], f"{name_of(leg)} is still unknown"
             if leg["state"] not in ("working", *_ENDED) or leg["open_breaks"]:
                 troubled.add(leg["order_id"])
@@ -224,9 +224,23 @@ class Reckoning:
             opened = self._struck(name, lasting, opened_ns) or self._struck(
                 name, passing, opened_ns, since_ns
             )
-            if not opened or (is_open and not self._struck(name, lasting)):
+            lasts = (
+                self._is_unknowable(name)
+                if row["kind"] == "unknown_leg"
+                else self._struck(name, lasting)
+            )
+            if not opened or (is_open and not lasts):
                 detail = f"{row['kind']} {row['subject']}: {row['detail']}"
                 yield "every_break_has_a_cause", row["order_id"] or "", detail
+
+    def _is_unknowable(self, name: str) -> bool:
+        """If even our resend was lost, nothing can tell us that it was."""
+        if self._struck(name, _NEVER_ANSWERED):
+            return True
+        sent = (fields_of(r["raw"]) for r in self._seen.tables["fix_message"] if r["outbound"])
+        return name not in self._seen.venue_orders and any(
+            (each["35"], each.get("11"), each.get("43")) == ("D", name, "Y") for each in sent
+        )
 
     def _outbox(self) -> Iterator[Finding]:
         tables = self._seen.tables
