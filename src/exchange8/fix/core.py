@@ -177,13 +177,21 @@ class FixCore(Generic[In]):
         session = self._links.get(link)
         return session if session and session.row.link == link else None
 
+    def _on_received(self, item: Received, now_ns: int, out: Effects) -> None:
+        if session := self._session_on(item.link) or self._identify(item, now_ns, out):
+            row = session.row
+            before = row.state, row.heartbeat_s, row.gap_to, row.generation
+            self._receive(session, item, now_ns, out)
+            # Any other message only puts its session's deadlines off.
+            if before != (row.state, row.heartbeat_s, row.gap_to, row.generation):
+                self._stirred.add(session)
+
     def _on_link(self, item: LinkEvent, now_ns: int, out: Effects) -> None:
-        session = self._session_on(item.link)
         if isinstance(item, Received):
-            session = session or self._identify(item, now_ns, out)
-            if session:
-                self._receive(session, item, now_ns, out)
-        elif isinstance(item, Connected):
+            self._on_received(item, now_ns, out)
+            return
+        session = self._session_on(item.link)
+        if isinstance(item, Connected):
             session = self._on_connected(item, now_ns, out)
         elif isinstance(item, Disconnected):
             self._links.pop(item.link, None)

@@ -24,6 +24,8 @@ class Framer:
         self._to_skip = 0  # what is still to come of a message that is too large
 
     def feed(self, chunk: bytes) -> list[Message | Unreadable]:
+        if not (self._unread or self._to_skip) and self._is_one_message(chunk):
+            return [parse(chunk) or Unreadable.GARBLED]  # as most reads are, with nothing to copy
         data, at = self._unread, self._to_skip
         data += chunk
         found: list[Message | Unreadable] = []
@@ -52,3 +54,8 @@ class Framer:
         self._to_skip = max(start - len(data), 0)
         del data[:start]
         return found
+
+    def _is_one_message(self, chunk: bytes) -> bool:
+        head = _HEAD.match(chunk)
+        size = head and head.end() + int(head[1]) + TRAILER_BYTES
+        return size == len(chunk) <= self._max_bytes and is_intact(chunk)

@@ -6,6 +6,7 @@ characters is a length in bytes. `readable` and `wire_text` convert to and from 
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from zlib import adler32
 
 from msgspec import Struct
@@ -60,23 +61,23 @@ def parse(raw: bytes) -> Message | None:
     """Split a framed message into its fields, or return None if it is garbled."""
     text, separators = raw.decode("latin-1"), raw.translate(None, _NOT_SEPARATORS)
     # Splitting is much faster than scanning, and right unless a value may hold a separator.
-    words = iter(text.replace("=", SOH).split(SOH))
-    fields = dict(zip(words, words))  # noqa: B905 (an empty word follows the last SOH)
-    count = len(separators) // 2
-    if not (
-        separators == b"=\x01" * count
-        and _LENGTH_TAGS.isdisjoint(fields)
-        and "".join(fields).isdecimal()
-        and "" not in fields
-    ):
+    words = text.replace("=", SOH).split(SOH)
+    each, count = iter(words), len(separators) // 2
+    fields = dict(zip(each, each))  # noqa: B905 (an empty word follows the last SOH)
+    if separators != b"=\x01" * count or not _are_plain_tags("=".join(fields)):
         try:
             fields, count = dict(_scan(text)), text.count(SOH)
         except ValueError:
             return None
-    head = text.split(SOH, 3)
-    if count < 4 or not head[2].startswith("35="):
+        words = [word for field in text.split(SOH, 3)[:3] for word in field.partition("=")[::2]]
+    if count < 4 or words[4] != tags.MSG_TYPE:
         return None
-    return Message(raw, head[2][3:], fields, len(fields) < count)
+    return Message(raw, words[5], fields, len(fields) < count)
+
+
+@lru_cache(maxsize=256)  # a peer's messages come in few shapes
+def _are_plain_tags(joined: str) -> bool:
+    return all(tag.isdecimal() and tag not in _LENGTH_TAGS for tag in joined.split("="))
 
 
 def _scan(text: str) -> Iterator[Field]:
@@ -99,7 +100,7 @@ def _scan(text: str) -> Iterator[Field]:
 
 def join(fields: Collection[Field]) -> str:
     """Fields as the wire has them. A value holding SOH would add fields of its own choosing."""
-    text = "".join([f"{tag}={value}\x01" for tag, value in fields])
+    text = SOH.join(map("=".join, fields)) + SOH if fields else ""
     if text.count(SOH) != len(fields):
         tag = next(tag for tag, value in fields if SOH in value)
         raise InputError(f"the text for FIX tag {tag} holds the field separator, SOH")

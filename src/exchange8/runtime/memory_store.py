@@ -29,6 +29,13 @@ class MemoryPartition:
         self.tables: list[dict[object, Row]] = [{} for _ in schema.tables]
         # By column and value, as in a `Key`: the table and primary key of each row that it finds.
         self.index: dict[tuple[str, str], dict[tuple[int, object], None]] = defaultdict(dict)
+        self._places = {
+            kind: (n, schema.keys[n], n in schema.upserted) for kind, n in schema.positions.items()
+        }
+        self._shelves = [
+            (stored, table.row.__struct_config__.frozen, table.found_by)
+            for stored, table in zip(self.tables, schema.tables, strict=True)
+        ]
 
     def rows(self, kind: type[R]) -> list[R]:
         position = self.schema.positions[kind]
@@ -39,22 +46,24 @@ class MemoryPartition:
 
     def write(self, rows: Sequence[Row]) -> None:
         """All of them or, if one is refused, none."""
-        schema = self.schema
-        staged: defaultdict[int, dict[object, Row]] = defaultdict(dict)
+        staged: dict[tuple[int, object], Row] = {}
+        upsert = None
         for row in rows:
-            n = schema.positions[type(row)]
-            key, writes = schema.keys[n](row), staged[n]
-            if n in schema.upserted or not (key in writes or key in self.tables[n]):
-                writes[key] = row
-            elif schema.tables[n].write is Write.APPEND:
-                raise RowRefused(f"{schema.tables[n].name} already has {key}")
-        for n, writes in staged.items():
-            stored, table = self.tables[n], schema.tables[n]
-            frozen, column = table.row.__struct_config__.frozen, table.found_by
-            for key, row in writes.items():
-                stored[key] = row if frozen else replace(row)  # a faster `copy`
-                if column and (value := getattr(row, column)) is not None:
-                    self.index[column, value][n, key] = None
+            if row is upsert:  # a session is saved at every step that it takes
+                continue
+            n, key_of, upserted = self._places[type(row)]
+            place = n, key_of(row)
+            if upserted:
+                staged[place] = upsert = row
+            elif not (place in staged or place[1] in self.tables[n]):
+                staged[place] = row
+            elif (table := self.schema.tables[n]).write is Write.APPEND:
+                raise RowRefused(f"{table.name} already has {place[1]}")
+        for place, row in staged.items():
+            stored, frozen, column = self._shelves[place[0]]
+            stored[place[1]] = row if frozen else replace(row)  # a faster `copy`
+            if column and (value := getattr(row, column)) is not None:
+                self.index[column, value][place] = None
 
 
 class MemoryStore:

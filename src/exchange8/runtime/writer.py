@@ -131,7 +131,7 @@ class Writer(Generic[In]):
         queue, reconfigured = self._queue, False
         while queue and len(batch) < MAX_BATCH:
             batch.append(waiting := queue.popleft())
-            reconfigured |= isinstance(waiting.item, Reconfigured)
+            reconfigured |= type(waiting.item) is Reconfigured
         if reconfigured:
             await self._reload()
         try:
