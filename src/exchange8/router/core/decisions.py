@@ -28,6 +28,10 @@ class Access(StrEnum):
     USED = "used"
 
 
+# Python 3.11 is slow to look a member up, and a decision asks for this one dozens of times.
+READY = Access.READY
+
+
 class Passed(StrEnum):
     """Why a venue that was ready got no leg."""
 

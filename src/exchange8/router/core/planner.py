@@ -10,7 +10,7 @@ from exchange8.domain.quotes import UNNAMED
 from exchange8.domain.routes import Phase
 from exchange8.domain.units import Price, Quantity
 from exchange8.router.core.decisions import (
-    Access,
+    READY,
     Passed,
     Plan,
     PlannedLeg,
@@ -24,7 +24,7 @@ MOST_PRICES = 10  # in one sequential walk
 
 
 def plan(seen: Situation) -> Plan:
-    ready = [venue for venue in seen.venues if venue.access is Access.READY]
+    ready = [venue for venue in seen.venues if venue.access is READY]
     if seen.by_charge:
         ready.sort(key=by_charge_then_mic)
     if not ready and seen.phase is not Phase.POST:
@@ -35,7 +35,7 @@ def plan(seen: Situation) -> Plan:
         decided = _RULES[seen.phase](seen, ready)
     chosen = [leg.mic for leg in decided.legs]
     decided.passed_over = {
-        venue.mic: _why_not(seen, decided, venue) if venue.access is Access.READY else venue.access
+        venue.mic: _why_not(seen, decided, venue) if venue.access is READY else venue.access
         for venue in seen.venues
         if venue.mic not in chosen
     }
@@ -142,7 +142,7 @@ def post(seen: Situation, ready: list[Seen]) -> Plan:
         if not (ready and price > 0):
             return Plan(Verdict.NO_VENUE)
         legs.append(PlannedLeg(ready[0].mic, price, lots, TimeInForce.DAY))
-    if (odd := Quantity(seen.unrouted - lots)) and seen.odd_lot_access is Access.READY:
+    if (odd := Quantity(seen.unrouted - lots)) and seen.odd_lot_access is READY:
         odd_price = best_of(seen, (seen.limit, shown))
         lasts = TimeInForce.IOC if ioc else TimeInForce.DAY
         legs.append(PlannedLeg(seen.listing, odd_price, odd, lasts))
@@ -212,7 +212,7 @@ def best_available(seen: Situation) -> Price | None:
     prices = [
         v.price
         for v in seen.venues
-        if v.available and (v.protected or (v.access is Access.READY and may_try(seen, v)))
+        if v.available and (v.protected or (v.access is READY and may_try(seen, v)))
     ]
     return _best(seen, prices)
 
@@ -224,7 +224,7 @@ def best_displayed(seen: Situation, protected_only: bool = False) -> Price | Non
         for v in seen.venues
         if v.fresh
         and v.size >= seen.lot
-        and (v.protected or (v.access is Access.READY and not protected_only))
+        and (v.protected or (v.access is READY and not protected_only))
     ]
     return _best(seen, prices)
 

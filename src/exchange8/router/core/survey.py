@@ -13,12 +13,13 @@ from exchange8.fix.states import State
 from exchange8.router.core.charges import UNKNOWN, Charges
 from exchange8.router.core.claims import Claims, claimed
 from exchange8.router.core.controls import Controls
-from exchange8.router.core.decisions import Access, Seen, Situation
+from exchange8.router.core.decisions import READY, Access, Seen, Situation
 from exchange8.router.core.reference import Reference
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Ending
 
 _FAILURES = (Ending.REJECTED, Ending.VENUE_CANCELLED, Ending.RESOLVED)
+_UP = State.UP
 _REQUEST_SUFFIX = len("C99")
 _NO_VENUES = VenueList("00", (), ONE, by_charge=False, rest_ms=0)
 
@@ -81,11 +82,12 @@ class Market:
                         available = max(0, size - claimed(claims[mic], top, order, now_ns))
                 if size and (latest is None or top.received_ns > latest.received_ns):
                     latest = top
-            access, (charge, source) = Access.NOT_LISTED, UNKNOWN
             if mic in listed:
                 access = spent.get(mic) or self._access(route, connections.get(mic))
                 at = walk_price or (spraying and price) or limit
                 charge, source = find_charge(mic, instrument, at * factor // ONE, liquidity)
+            else:
+                access, (charge, source) = Access.NOT_LISTED, UNKNOWN
             venue = known.get(mic)  # none for a CBBO that names no venue
             venues.append(
                 Seen(
@@ -167,7 +169,7 @@ class Market:
         if connection is None:
             return Access.NO_CONNECTION
         row = self.sessions[connection.name].row
-        if row.state is not State.UP:
+        if row.state is not _UP:
             return Access.PROBING if row.state is State.PROBING else Access.DOWN
         if row.gap_to:
             return Access.GAP
@@ -181,7 +183,7 @@ class Market:
         for marker in connection.required_markers:
             if getattr(route.receipt.terms.markers, marker) is None:
                 return Access.MARKERS
-        return Access.READY
+        return READY
 
 
 def _history(route: Route) -> tuple[dict[str, Access], Tried, Tried]:
