@@ -190,6 +190,16 @@ async def test_a_passive_copy_follows_and_takes_over_and_the_old_writer_is_refus
     assert (await follows(active)).state_hash() == engine.state_hash()
 
 
+async def test_a_promoted_copy_takes_no_snapshot_that_its_leader_has_just_taken(place):
+    active, passive = await started(place, 20), Process(place, "two")
+    await follows(passive)
+    await active.run_to(220)
+    await follows(passive)
+    await active.store.close()
+    await passive.start()
+    assert [row.seq for row in await place.rows(Snapshot)] == [100, 200]
+
+
 async def test_a_paused_writer_whose_lease_ran_out_cannot_trade(place):
     paused = await started(place, 150, lease_ns=0)
     successor = await Process(place, "two").start()

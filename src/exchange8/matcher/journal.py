@@ -6,13 +6,15 @@ It awaits nothing but the store beneath it, so the simulator runs this very code
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from exchange8.domain.core import Key, Row
+from exchange8.domain.home_book import Adopt, Release
 from exchange8.matcher.core.frozen import Damaged
 from exchange8.matcher.core.matcher import Recovered
 from exchange8.matcher.core.replica import Applied, Replica
 from exchange8.matcher.core.rows import Block, Execution, Head, Snapshot, serial
-from exchange8.runtime.store import Position, Store, StoreAway, StoreError
+from exchange8.runtime.store import Position, Store, StoreAway, StoreError, Unreadable
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +26,24 @@ class JournalDamaged(StoreError):
     """The partition cannot know its books, so it stays stopped."""
 
 
+class Keeper(Protocol):
+    """What renews the lease while the event loop is held."""
+
+    def brace(self) -> None: ...
+
+    def let_go(self) -> None: ...
+
+
 class Journalled:
-    def __init__(self, store: Store, partition: int, snapshot_every: int = SNAPSHOT_EVERY) -> None:
+    def __init__(
+        self,
+        store: Store,
+        partition: int,
+        snapshot_every: int = SNAPSHOT_EVERY,
+        keeper: Keeper | None = None,
+    ) -> None:
         self._store = store
+        self._keeper = keeper
         self._partition = partition
         self._snapshot_every = snapshot_every
         self.replica: Replica | None = None
@@ -58,6 +75,8 @@ class Journalled:
             replica.seal(row, position.epoch) if type(row) is Applied else row for row in rows
         ]
         if replica.engine.seq >= self._snapshot_due:
+            if self._keeper:
+                self._keeper.brace()
             snapshots += 1
             stored.append(replica.snapshot(snapshots))
             self._plan_snapshot(replica)
@@ -69,11 +88,17 @@ class Journalled:
     async def close(self) -> None:
         await self._store.close()
 
+    def expect(self, kinds: Collection[type]) -> None:
+        """Of a batch's inputs. Moving books takes as long as they are large."""
+        if self._keeper and (Adopt in kinds or Release in kinds):
+            self._keeper.brace()
+
     async def _catch_up(self) -> tuple[list[Row], Replica]:
         rows = await self._store.load()
-        self.head = _head_of(rows)
+        was, self.head = self.head, _head_of(rows)
+        snapped = self.head.snapshots > was.snapshots  # by the writer that it follows
         if self._lent or self.replica is None or self.replica.blocks > self.head.blocks:
-            self.replica, self._lent = None, False
+            self.replica, self._lent, snapped = None, False, False
             self.replica = await self._from_snapshot()
         replica = self.replica
         try:
@@ -81,10 +106,13 @@ class Journalled:
                 pass
             await self._check_end()
         except Damaged as error:
+            if self._keeper:  # a passive copy that is past the damage can go on
+                self._keeper.let_go()
             # The replica is kept, so that asking again is cheap, unless a restore has replaced
             # the history that it followed.
-            if (last := await self._block(replica.blocks)) and last.hash != replica.hash:
-                self.replica = None
+            with suppress(Unreadable):
+                if (last := await self._block(replica.blocks)) and last.hash != replica.hash:
+                    self.replica = None
             raise JournalDamaged(
                 f"partition {self._partition} is stopped: {error}. Restore matcher.journal and "
                 "journal_head from a backup or a replica; the partition then starts by itself"
@@ -94,6 +122,8 @@ class Journalled:
         except Exception:  # it may have applied part of a block
             self.replica = None
             raise
+        if snapped:  # or its promotion would begin with another
+            self._plan_snapshot(replica)
         return rows, replica
 
     async def _check_end(self) -> None:
@@ -134,7 +164,11 @@ def _head_of(rows: list[Row]) -> Head:
 
 
 async def read_snapshot(store: Store, number: int) -> Replica:
-    for row in await store.fetch([Key("snapshot", serial(number))]):
+    try:
+        rows = await store.fetch([Key("snapshot", serial(number))])
+    except Unreadable as error:
+        raise Damaged(str(error)) from None
+    for row in rows:
         if isinstance(row, Snapshot):
             return Replica(row)
     raise Damaged("it is missing")
@@ -142,18 +176,29 @@ async def read_snapshot(store: Store, number: int) -> Replica:
 
 async def replay(store: Store, replica: Replica, head: Head) -> AsyncIterator[list[Execution]]:
     """Bring it to the head, giving each block's executions."""
+
+    def damaged(how: object) -> Damaged:
+        number, seq = replica.blocks + 1, replica.engine.seq + 1
+        return Damaged(f"block {number} of its journal, from command {seq}, {how}")
+
+    page = _PAGE_BLOCKS
     while replica.blocks < head.blocks:
-        numbers = range(replica.blocks + 1, min(replica.blocks + _PAGE_BLOCKS, head.blocks) + 1)
-        rows = await store.fetch([Key("block", serial(number)) for number in numbers])
+        numbers = range(replica.blocks + 1, min(replica.blocks + page, head.blocks) + 1)
+        try:
+            rows = await store.fetch([Key("block", serial(number)) for number in numbers])
+        except Unreadable as error:
+            if page == 1:
+                raise damaged(f"cannot be read ({error})") from None
+            page = 1  # to find which it is
+            continue
         blocks = {row.block: row for row in rows if isinstance(row, Block)}
         for number in numbers:
-            where = f"block {number} of its journal, from command {replica.engine.seq + 1},"
             if (block := blocks.get(serial(number))) is None:
-                raise Damaged(f"{where} is missing")
+                raise damaged("is missing")
             try:
                 executions = replica.replay(block)
             except Damaged as error:
-                raise Damaged(f"{where} {error}") from None
+                raise damaged(error) from None
             yield executions
     if (replica.blocks, replica.hash) != (head.blocks, head.hash):
         raise Damaged(f"its journal does not end, at block {head.blocks}, as its head says")

@@ -9,9 +9,9 @@ from exchange8.runtime.tables import Schema, Table, Write
 SCHEMA = Schema(
     "matcher",
     (
-        Table("journal", rows.Block, ("block",), found_by="block"),
+        Table("journal", rows.Block, ("block",), found_by="block", bulky="commands"),
         Table("journal_head", rows.Head, ("name",), Write.UPSERT, resident=True),
-        Table("snapshot", rows.Snapshot, ("snapshot",), found_by="snapshot"),
+        Table("snapshot", rows.Snapshot, ("snapshot",), found_by="snapshot", bulky="state"),
         Table("execution", rows.Execution, ("symbol", "number")),
         Table("depth", rows.Depth, ("symbol",), Write.UPSERT),
     ),

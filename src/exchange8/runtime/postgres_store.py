@@ -15,7 +15,7 @@ from exchange8.runtime import numeric, shapes
 from exchange8.runtime.database import AWAY, TIMEOUT_S, Replication, connect, reason
 from exchange8.runtime.functions import FENCED
 from exchange8.runtime.shapes import Shape, Shapes
-from exchange8.runtime.store import Fenced, Position, RowRefused, StoreAway, StoreError
+from exchange8.runtime.store import Fenced, Position, RowRefused, StoreAway, StoreError, Unreadable
 from exchange8.runtime.tables import Schema, Table
 
 # SQLSTATE classes that blame a row: cardinality, data, integrity, limits and a trigger's RAISE.
@@ -23,6 +23,7 @@ from exchange8.runtime.tables import Schema, Table
 _ROW_FAULTS = ("21", "22", "23", "54", "P0")
 _LOAD_TIMEOUT_S = 120
 _USUAL_ROWS, _ROWS_A_SECOND = 10_000, 1000  # a commit with more is given time for them
+_BYTES_A_SECOND = 10 << 20  # and for its bulky columns
 _SETTINGS = {
     # A commit that waits for a standby keeps its locks, even once we have hung up. Each attempt to
     # take over would leave one more session queued behind it, until the server had none to spare.
@@ -71,13 +72,12 @@ class PostgresStore:
         return _rows(self._schema.fetched, await self._call("fetch_rows", *values))
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
-        tables = {
-            n: [self._place + astuple(row) for row in group]
-            for n, group in sorted(self._schema.sort(rows).items())
-        }
+        groups = self._schema.sort(rows)
+        tables = {n: [self._place + astuple(row) for row in groups[n]] for n in sorted(groups)}
         # A takeover writes every live leg. The lease counts from the start of that commit, which
         # locks the writer's row, so nothing else could renew it.
-        more_s = min(max(len(rows) - _USUAL_ROWS, 0) // _ROWS_A_SECOND, _LOAD_TIMEOUT_S)
+        more_s = max(len(rows) - _USUAL_ROWS, 0) // _ROWS_A_SECOND
+        more_s = min(more_s + self._schema.bulk(groups) // _BYTES_A_SECOND, _LOAD_TIMEOUT_S)
         terms, timeout_s = (
             (self._lease_ns + more_s * SECOND, *astuple(position)),
             TIMEOUT_S + more_s,
@@ -129,6 +129,8 @@ class PostgresStore:
                 raise Fenced(str(error)) from None
             if state.startswith(_ROW_FAULTS):
                 raise RowRefused(str(error)) from error
+            if function == "fetch_rows" and isinstance(error, asyncpg.DataCorruptedError):
+                raise Unreadable(f"PostgreSQL's files are damaged: {error}") from error
             self._disconnect()
             name = function if isinstance(function, str) else "commit_batch"
             why = f"lost the connection to PostgreSQL in {name} ({reason(error)})"

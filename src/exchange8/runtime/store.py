@@ -34,6 +34,10 @@ class StoreAway(StoreError):
     """The store did not answer. A commit may or may not have happened."""
 
 
+class Unreadable(StoreAway):
+    """What a read asked for is damaged on the disk. Other rows may still be read."""
+
+
 class Store(Protocol):
     """One partition of one authority in one environment."""
 

@@ -32,6 +32,7 @@ class Table(Struct, frozen=True):
     # A row whose `state` is one of these is live: all that shares its key loads at the start.
     live_states: frozenset[str] = frozenset()
     brings: str | None = None  # another column of a live row, whose key loads at the start too
+    bulky: str | None = None  # a column of bytes that can be large enough to slow a commit
 
 
 class OutboxRow(Struct, frozen=True, gc=False):
@@ -94,6 +95,7 @@ class Schema:
             raise ValueError(f"a row's type picks its table, and two tables of {name} share one")
         self.keys: list[Callable[[Row], object]] = [attrgetter(*table.key) for table in self.tables]
         self.upserted = {n for n, table in enumerate(self.tables) if table.write is Write.UPSERT}
+        self._bulky = [(n, attrgetter(t.bulky)) for n, t in enumerate(self.tables) if t.bulky]
 
     @property
     def role(self) -> str:
@@ -121,6 +123,10 @@ class Schema:
             group = found[n]
             found[n] = list(dict(zip(map(self.keys[n], group), group, strict=True)).values())
         return found
+
+    def bulk(self, groups: dict[int, list[Row]]) -> int:
+        """The bytes in the bulky columns of rows that have been sorted."""
+        return sum([len(column(row)) for n, column in self._bulky for row in groups.get(n, ())])
 
 
 def service_role(schema: str) -> str:

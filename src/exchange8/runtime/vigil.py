@@ -1,4 +1,4 @@
-"""Renews a process's leases while any of its writers loads.
+"""Renews a process's leases while any of its writers loads, or does something as slow.
 
 Loading many live orders holds the event loop for longer than a lease lasts. No writer commits
 meanwhile, so a standby would take over, load for as long, and lose its leases in turn. A thread
@@ -90,15 +90,14 @@ class Kept:
             WHERE partition = {partition} AND epoch = $1 AND lease_until > clock_timestamp()"""
 
     async def take_over(self) -> Position:
-        self._let_go()
+        self.let_go()
         position = await self._store.take_over()
         self._epoch = position.epoch
         self._vigil.holding.add(self)
         return position
 
     async def load(self) -> list[Row]:
-        if self in self._vigil.holding:  # a passive copy reads too
-            self._vigil.begin(self)
+        self.brace()
         return await self._store.load()
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:
@@ -111,7 +110,7 @@ class Kept:
             self._vigil.end(self)
 
     async def close(self) -> None:
-        self._let_go()
+        self.let_go()
         await self._store.close()
 
     async def keep_lease(self, every_s: float) -> None:
@@ -125,6 +124,12 @@ class Kept:
             finally:
                 database.terminate()
 
-    def _let_go(self) -> None:
+    def brace(self) -> None:
+        """The event loop may be held for long before the next commit."""
+        if self in self._vigil.holding:  # a passive copy reads too
+            self._vigil.begin(self)
+
+    def let_go(self) -> None:
+        """Leave the lease to run out."""
         self._vigil.holding.discard(self)
         self._vigil.end(self)

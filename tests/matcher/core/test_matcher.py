@@ -1,5 +1,7 @@
 from exchange8.domain.core import Effects
-from exchange8.domain.home_book import Amend, Enter, News, Report, Why
+from exchange8.domain.home_book import Amend, Enter, News, Release, Report, Why
+from exchange8.matcher.core import matcher
+from exchange8.matcher.core.frozen import thaw_listing
 from exchange8.matcher.core.market_data import DEPTH_EVERY_NS
 from exchange8.matcher.core.matcher import Matcher
 from exchange8.matcher.core.rows import Depth
@@ -44,3 +46,18 @@ def test_the_sender_of_an_amendment_that_is_set_aside_is_told_how_the_order_stan
         [Report("b", News.UNKNOWN)],
     ]
     assert len({row.subject for row in out.rows}) == 2
+
+
+def test_a_book_too_large_to_move_stays_and_trades_until_it_is_small_enough(monkeypatch):
+    monkeypatch.setattr(matcher, "MOST_MOVED", 1)
+    core, refused, moved = Matcher(), Effects(), Effects()
+    batch(core, 1, bid("A", "a"), bid("A", "b"))
+    core.apply(Release("A"), 2, refused)
+    assert [row.detail for row in refused.rows] == ["A has 2 orders, and a book can move with 1"]
+    assert [fact.payload.released for fact in refused.facts] == [b""]
+
+    batch(core, 3, Enter("A", "c", -1, 100, 1000))
+    core.apply(Release("A"), 4, moved)
+    assert [order.id for order in thaw_listing(moved.facts[0].payload.released).book.orders()] == [
+        "b"
+    ]

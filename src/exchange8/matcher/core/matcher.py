@@ -38,6 +38,8 @@ from exchange8.matcher.core.rows import Depth
 Input = Command | ResolveBreak | Reconfigured
 
 OUTCOME = "exchange8:matcher:command:applied"
+# A book moves as one fact, which two outboxes store and the router holds meanwhile.
+MOST_MOVED = 250_000  # orders
 
 
 class Recovered(Struct):
@@ -71,6 +73,9 @@ class Matcher:
     def apply(self, item: Input | TookOver, now_ns: int, out: Effects) -> None:
         if self._restoration.since_ns and isinstance(item, Enter):
             self._enter_after_restore(item, now_ns, out)
+        elif type(item) is Release and (orders := self._orders_in(item.symbol)) > MOST_MOVED:
+            why = f"{item.symbol} has {orders:,} orders, and a book can move with {MOST_MOVED:,}"
+            self.set_aside(item, why, now_ns, out)
         elif isinstance(item, Command):
             self._on_command(item, now_ns, out)
         elif isinstance(item, ResolveBreak):
@@ -109,6 +114,10 @@ class Matcher:
 
     def evict(self) -> None:
         self._applied, self._prints = None, []
+
+    def _orders_in(self, symbol: str) -> int:
+        listing = self._recovered.engine.listings.get(symbol)
+        return len(listing.book) if listing else 0
 
     def _enter_after_restore(self, order: Enter, now_ns: int, out: Effects) -> None:
         engine, symbol, least = self._recovered.engine, order.symbol, self._restoration.least_count
