@@ -35,13 +35,14 @@ def _sign_and_price(dice):
     return sign, (50_000 - sign * dice.randint(1, 50)) * CENT
 
 
-def _in_the_book_ns(books, resting):
+def _in_the_book_ns(books, resting, own_prices=False):
     """The median for an order just entered, and then for any order, taken at random."""
     dice = random.Random(1)
     orders = [(book, f"X{n}") for book in books for n in range(resting)]
 
     def rest(book, name):
-        book.rest(name, *_sign_and_price(dice), LOT)
+        terms = (1, (1 + int(name[1:])) * CENT) if own_prices else _sign_and_price(dice)
+        book.rest(name, *terms, LOT)
 
     def cancel(book, name):
         start = clock()
@@ -105,7 +106,7 @@ def run(url):
         show(f"{resting:,} resting", f"{each_ns[resting]:9.0f} ns   {longest}")
     _show_ratio("against 1,000 resting", each_ns[MANY] / each_ns[FEW])
 
-    # Any order among a million is out of the processor's cache, whatever holds it. The third row
+    # Any order among a million is out of the processor's cache, whatever holds it. The baseline
     # fills as much memory with small books, and so tells that cost from the cost of a large one.
     small, large = _in_the_book_ns([Book()], FEW), _in_the_book_ns([Book()], MANY)
     spread = _in_the_book_ns([Book() for _ in range(MANY // FEW)], FEW)
@@ -113,6 +114,8 @@ def run(url):
     for label, (fresh, any_order) in (
         ("1,000 resting", small),
         ("1,000,000 resting", large),
+        ("1,000, each at its own price", _in_the_book_ns([Book()], FEW, own_prices=True)),
+        ("1,000,000, each at its own price", _in_the_book_ns([Book()], MANY, own_prices=True)),
         ("  baseline: 1,000 books of 1,000", spread),
         ("  baseline: only a dict of 1,000 ids", _in_the_book_ns([Ids()], FEW)),
         ("  baseline: only a dict of 1,000,000", _in_the_book_ns([Ids()], MANY)),

@@ -51,6 +51,23 @@ def test_a_reduced_order_keeps_its_place():
     assert book.take(SELL, 10, 150) == [Fill("first", 10, 100, 100), Fill("second", 10, 50, 50)]
 
 
+def test_prices_that_cancels_empty_are_not_shown_not_traded_at_and_not_kept_for_long():
+    book = Book()
+    for price in range(1, 101):
+        book.rest(price, 1, price, 10)
+    for price in 99, 98, 50:
+        book.cancel(price)
+    book.rest("again", 1, 98, 5)
+    assert list(book.depth(1))[:3] == [(100, 10), (98, 5), (97, 10)]
+    assert [(fill.price, fill.quantity) for fill in book.take(-1, 98, 99)] == [(100, 10), (98, 5)]
+    assert book.top(1) == (97, 10)
+
+    for price in range(2, 97):
+        book.cancel(price)
+    assert list(book.depth(1)) == [(97, 10), (1, 10)]
+    assert book._sides[1].ranks == [1, 97]
+
+
 def test_what_is_refused_changes_nothing():
     book = Book()
     book.submit("A", BUY, 10, 100)
@@ -134,9 +151,10 @@ class NaiveBook:
 @settings(derandomize=True, deadline=None, max_examples=100)
 @given(st.randoms(use_true_random=True))
 def test_it_does_whatever_a_naive_book_does(random):
-    book, naive = Book(), NaiveBook()
+    book, naive, reach = Book(), NaiveBook(), random.choice((2, 30))
     for name in range(200):
-        terms = random.choice((BUY, SELL)), random.randint(8, 12), random.randint(1, 12)
+        sign = random.choice((BUY, SELL))
+        terms = sign, 50 - sign * random.randint(-2, reach), random.randint(1, 12)
         display, earlier = random.choice((None, None, 0, 2, 5)), name - random.randint(1, 12)
         action, *arguments = random.choice(
             [

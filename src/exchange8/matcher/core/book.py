@@ -4,7 +4,7 @@ A side is named by its orders' sign, +1 to buy and -1 to sell. `sign * price` is
 the better price on either side, so one piece of code serves both.
 """
 
-from bisect import bisect_left, insort
+from bisect import insort
 from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar
@@ -51,6 +51,19 @@ class _Level(Struct, Generic[Id]):
 class _Side(Struct, Generic[Id]):
     levels: dict[int, _Level[Id]]  # by rank, which is `sign * price`
     ranks: list[int]  # ascending, so the best is last, where the list is cheapest to change
+    # Levels that have lost their last order, none of them the best. Taking each out of the middle
+    # of the list would make a cancel dearer in a deep book, so they go together.
+    vacant: int = 0
+
+    def vacated(self) -> None:
+        levels, ranks = self.levels, self.ranks
+        self.vacant += 1
+        while ranks and not ((best := levels[ranks[-1]]).shown or best.hidden):
+            del levels[ranks.pop()]
+            self.vacant -= 1
+        if 4 * self.vacant > len(ranks):
+            self.levels = {rank: it for rank, it in levels.items() if it.shown or it.hidden}
+            self.ranks, self.vacant = [rank for rank in ranks if rank in self.levels], 0
 
 
 class Book(Generic[Id]):
@@ -138,6 +151,8 @@ class Book(Generic[Id]):
         if level is None:
             level = side.levels[rank] = _Level(OrderedDict(), OrderedDict())
             insort(side.ranks, rank)
+        elif not (level.shown or level.hidden):
+            side.vacant -= 1
         self._orders[order.id] = (level.shown if order.tip else level.hidden)[order.id] = order
         level.size += order.tip
 
@@ -146,12 +161,12 @@ class Book(Generic[Id]):
         order = self._orders.pop(order_id, None)
         if order is None:
             return 0
-        side, rank = self._sides[order.sign], order.sign * order.price
-        level = side.levels[rank]
+        side = self._sides[order.sign]
+        level = side.levels[order.sign * order.price]
         del (level.shown if order.tip else level.hidden)[order_id]
         level.size -= order.tip
         if not (level.shown or level.hidden):
-            del side.levels[rank], side.ranks[bisect_left(side.ranks, rank)]
+            side.vacated()
         return order.leaves
 
     def reduce(self, order_id: Id, by: int) -> int:
