@@ -9,7 +9,6 @@ from exchange8.clearing.agent import Unclear
 from exchange8.domain.settlement import ProviderRole
 from exchange8.domain.wire_clearing import RequestView
 from exchange8.providers.by_files import FileProvider
-from exchange8.providers.by_http import HttpProvider
 
 REQUEST = RequestView("S1-1", "1E5", "MAR1", "CAD", "-100", "1001.00", date(2024, 6, 5))
 CONTENT = (
@@ -32,20 +31,20 @@ def take(folder):
 
 
 async def test_a_file_leaves_whole_and_once_wherever_a_crash_falls(tmp_path, monkeypatch):
-    for crash_at in range(8):  # there are seven syncs, one after each step
+    for crash_at in range(7):  # there are six syncs, one after each step
         folder, syncs = tmp_path / str(crash_at), count()
 
         def sync(_, syncs=syncs, crash_at=crash_at):
             if next(syncs) == crash_at:
                 raise Crash
 
-        monkeypatch.undo()
         provider = FileProvider(ProviderRole.BANK, folder)
         monkeypatch.setattr(os, "fsync", sync)
         try:
             await provider.send(f"P1{provider.mark}", [REQUEST])
         except Crash:
-            assert crash_at < 7
+            assert crash_at < 6
+        monkeypatch.undo()
         taken, restarted = take(folder), FileProvider(ProviderRole.BANK, folder)
         if not await restarted.look_up(f"P1{provider.mark}", ["S1-1"]):
             await restarted.send(f"P2{provider.mark}", [REQUEST])
@@ -76,10 +75,32 @@ async def test_a_request_has_left_only_if_some_parcel_lists_it(tmp_path):
         assert (said.request_id, said.reference) == ("S1-1", f"bank-{sent}.csv")
 
 
-async def test_a_parcel_that_was_meant_for_another_folder_or_for_http_is_not_called_lost(tmp_path):
-    first, again, other = (FileProvider(ProviderRole.BANK, tmp_path / n) for n in "aab")
-    assert await again.look_up(f"P1{first.mark}", ["S1-1"]) == []
-    for parcel in f"P1{first.mark}", f"P1{HttpProvider.mark}":
-        (said,) = await other.look_up(parcel, ["S1-1"])
-        assert said.status == "pending"
-        assert said.reference == f"parcel {parcel}, not from this folder"
+async def test_a_parcel_that_was_called_lost_can_never_leave(tmp_path):
+    provider = FileProvider(ProviderRole.BANK, tmp_path)
+    assert await provider.look_up("P1", ["S1-1"]) == []
+    assert (await provider.send("P1", [REQUEST]), take(tmp_path)) == ([], [])
+
+
+async def test_a_file_has_not_left_while_there_is_nowhere_to_put_it(tmp_path):
+    provider = FileProvider(ProviderRole.BANK, tmp_path)
+    (tmp_path / "out").rmdir()
+    with pytest.raises(Unclear, match="No such file"):
+        await provider.send("P1", [REQUEST])
+    (tmp_path / "out").mkdir()
+    assert (len(await provider.look_up("P1", ["S1-1"])), take(tmp_path)) == (1, [CONTENT])
+
+
+@pytest.mark.parametrize(
+    ("call", "error"), [("link", FileExistsError), ("rename", FileNotFoundError)]
+)
+async def test_a_call_that_nfs_carries_out_and_then_calls_a_failure_counts(
+    tmp_path, monkeypatch, call, error
+):
+    provider, real = FileProvider(ProviderRole.BANK, tmp_path), getattr(os, call)
+
+    def retransmitted(*paths):
+        real(*paths)
+        raise error
+
+    monkeypatch.setattr(os, call, retransmitted)
+    assert (len(await provider.send("P1", [REQUEST])), take(tmp_path)) == (1, [CONTENT])

@@ -4,6 +4,7 @@ It keeps nothing that matters, so it can stop anywhere. It awaits only what it i
 simulator runs this very code.
 """
 
+import re
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from datetime import date
 from hashlib import sha256
@@ -37,13 +38,16 @@ class Unclear(Exception):
 
 class Provider(Protocol):
     source: str  # for the evidence that it gives
-    mark: str  # which ends the names of its parcels, if it must tell its own from another's
+    mark: str  # which ends the names of its parcels, to tell them from another provider's
 
     async def send(self, parcel: str, requests: Sequence[RequestView]) -> list[Evidence]:
         """Its word on each. One that it leaves out is looked up later."""
 
     async def look_up(self, parcel: str, request_ids: Sequence[str]) -> list[Evidence]:
-        """Its word on those that it has. Leaving one out says that it has never had it."""
+        """Its word on those that it has. Leaving one out says that it has never had it.
+
+        That one goes again in a new parcel, so it must act on one of the two at most.
+        """
 
     async def holdings(self, day: date) -> list[Holding] | None:
         """Its statement for that day, if it gives one this way."""
@@ -108,7 +112,7 @@ class Agent:
             try:
                 lost = await self._look_up(role, (each.row for each in theirs), today)
                 going = [
-                    request_view(row, request)
+                    (request_view(row, request), row.parcel)
                     for row, request in theirs
                     if request and (row.state is State.INTENDED or row.request_id in lost)
                 ]
@@ -129,6 +133,10 @@ class Agent:
         lost: set[str] = set()
         for parcel, states in parcels.items():
             said = await self.providers[role].look_up(parcel, list(states))
+            if not _is_marked(parcel, self.providers[role].mark):  # then its silence proves nothing
+                known, why = {each.request_id for each in said}, f"parcel {parcel} went another way"
+                unknown = (name for name in states if name not in known)
+                said += [Evidence(name, Status.PENDING, reference=why) for name in unknown]
             news = [
                 each
                 for each in said
@@ -141,15 +149,17 @@ class Agent:
             lost |= unsure - {each.request_id for each in said}
         return lost
 
-    async def _send(self, role: ProviderRole, requests: Sequence[RequestView]) -> None:
+    async def _send(self, role: ProviderRole, requests: Sequence[tuple[RequestView, str]]) -> None:
+        """Each comes with the parcel that it was lost in, if any, so no name is used twice."""
         if not requests:
             return
-        names = tuple(request.request_id for request in requests)
-        digest = sha256(" ".join(names).encode()).hexdigest()
+        names = tuple(request.request_id for request, _ in requests)
+        lost_in = tuple(parcel for _, parcel in requests)
+        digest = sha256(" ".join(names + lost_in).encode()).hexdigest()
         parcel = f"{names[0]}-{digest[:8]}{self.providers[role].mark}"
-        (allowed,) = await self._desk.ask_all([Dispatch(names, parcel)])
+        (allowed,) = await self._desk.ask_all([Dispatch(names, parcel, lost_in)])
         if isinstance(allowed, list) and allowed:
-            going = [request for request in requests if request.request_id in allowed]
+            going = [request for request, _ in requests if request.request_id in allowed]
             await self._tell(role, await self.providers[role].send(parcel, going))
 
     async def _tell(self, role: ProviderRole, said: Iterable[Evidence]) -> None:
@@ -163,3 +173,7 @@ class Agent:
                 size, count = size + min(rows[count].obligations, PAGE_OBLIGATIONS), count + 1
             more = await self._desk.ask_all([ShareOut(row.instruction) for row in rows[:count]])
             rows[:count] = [row for row, again in zip(rows, more, strict=False) if again]
+
+
+def _is_marked(parcel: str, mark: str) -> bool:
+    return bool(re.fullmatch(f".+-[0-9a-f]{{8}}{re.escape(mark)}", parcel))

@@ -63,6 +63,7 @@ class Dispatch(Struct, frozen=True):
 
     request_ids: tuple[str, ...]
     parcel: str
+    lost_in: tuple[str, ...]  # for each, the parcel that it was last seen in, or ""
 
 
 class Heard(Struct, frozen=True):

@@ -3,11 +3,15 @@
 A transfer job may take a file from `out` at any moment, so that folder proves nothing. A parcel
 is staged, then recorded in `sent`, and only then renamed into `out`:
 
-    not recorded              it never left, and its requests may go in another parcel
-    recorded, still staged    we stopped just before the rename, and do it now
+    not recorded              its sender may only have stalled, so a look-up records it as void
+    recorded, empty           it is void and can never leave, so its requests may go in another
+    recorded, still staged    whoever finds it so does the rename, which can succeed only once
     recorded, not staged      it has left
 
-Only the folder that a parcel was meant for can say that, so the parcel is named after it.
+A record is made by `link` or with O_EXCL, and neither replaces one. So when two nodes race, the
+folder decides. NFS can report a failure for a call that succeeded, so both then read the record.
+
+Only the folder that a parcel was meant for can say all that, so the parcel is named after it.
 """
 
 import asyncio
@@ -46,14 +50,11 @@ class FileProvider:
             raise SetupError(f"cannot use {folder} for the {role}: {error.strerror}") from None
 
     async def send(self, parcel: str, requests: Sequence[RequestView]) -> list[Evidence]:
-        name = self._name(parcel)
-        await _on_disk(lambda: self._release(name) or self._post(name, _as_csv(requests)))
+        await _on_disk(lambda: self._post(self._name(parcel), _as_csv(requests)))
         return await self.look_up(parcel, [each.request_id for each in requests])
 
     async def look_up(self, parcel: str, request_ids: Sequence[str]) -> list[Evidence]:
         files = await _on_disk(lambda: self._find(self._name(parcel), set(request_ids)))
-        if not parcel.endswith(self.mark):  # it may have left from another folder, or by HTTP
-            files = dict.fromkeys(request_ids, f"parcel {parcel}, not from this folder") | files
         return [
             Evidence(each, Status.PENDING, reference=files[each])
             for each in request_ids
@@ -68,10 +69,13 @@ class FileProvider:
 
     def _find(self, name: str, wanted: set[str]) -> dict[str, str]:
         """The file that each left in. After a restore, that may be another parcel's."""
-        found = dict.fromkeys(wanted & self._listed(name), name) if self._release(name) else {}
+        with suppress(FileExistsError):
+            (self._sent / name).touch(exist_ok=False)
+        self._finish(name)
+        found = dict.fromkeys(wanted & self._listed(name), name)
         for other in self._sent.iterdir() if len(found) < len(wanted) else ():
             if other.match(self._name("*")) and (its := wanted & self._listed(other.name)):
-                self._release(other.name)
+                self._finish(other.name)
                 found |= dict.fromkeys(its, other.name)
         return found
 
@@ -79,26 +83,34 @@ class FileProvider:
         lines = (self._sent / name).read_text("utf-8", "replace").splitlines()
         return {line.partition(",")[0] for line in lines}
 
-    def _post(self, name: str, content: bytes) -> bool:
+    def _post(self, name: str, content: bytes) -> None:
+        """The agent gives a name to one sender, so nobody else writes these files."""
+        if (self._sent / name).exists():
+            return
         record = self._staged / f"{name}.record"
         _write(self._staged / name, content)
         _write(record, content)
         sync_folder(self._staged)
-        _move(record, self._sent / name)
-        return self._release(name)
+        with suppress(FileExistsError, FileNotFoundError):  # it was made void, and cleared away
+            os.link(record, self._sent / name)
 
-    def _release(self, name: str) -> bool:
-        """Finish whatever was begun for this parcel, or undo it. Says whether it has left."""
-        staged = self._staged / name
-        if not (self._sent / name).exists():
-            self._sent.stat()  # a folder that has gone does not show that nothing was sent
+    def _finish(self, name: str) -> None:
+        """Do as its record says. Another node may be doing the same."""
+        staged, void = self._staged / name, not self._listed(name)
+        sync_folder(self._sent)  # whoever made the record may not have got so far
+        (self._staged / f"{name}.record").unlink(missing_ok=True)
+        if void:
             staged.unlink(missing_ok=True)
-            (self._staged / f"{name}.record").unlink(missing_ok=True)
-            return False
-        if staged.exists():
-            _move(staged, self._out / name)
-        self._staged.stat()
-        return True
+            return
+        try:
+            staged.rename(self._out / name)
+        except FileNotFoundError:
+            self._staged.stat()  # a folder that has gone does not show that the file has left
+            if staged.exists():
+                raise
+        else:
+            sync_folder(self._out)
+            sync_folder(self._staged)
 
 
 def _name_of(folder: Path) -> str:
@@ -130,9 +142,3 @@ def _write(path: Path, content: bytes) -> None:
         file.write(content)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _move(source: Path, target: Path) -> None:
-    source.rename(target)
-    sync_folder(target.parent)
-    sync_folder(source.parent)

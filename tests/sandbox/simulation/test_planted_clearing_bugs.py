@@ -16,8 +16,8 @@ from tests.sandbox.simulation.catching import rule_broken
 
 def send_before_the_dispatch_is_committed(patch):
     async def send(agent, role, requests):
-        if requests:
-            await agent._tell(role, await agent.providers[role].send("", requests))
+        if views := [view for view, _ in requests]:
+            await agent._tell(role, await agent.providers[role].send("", views))
 
     patch(Agent, "_send", send)
 

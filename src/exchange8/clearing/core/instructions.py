@@ -104,12 +104,15 @@ class Instructions:
         self._begin(row, turn)
 
     def dispatch(self, command: Dispatch, turn: Turn) -> list[str]:
-        """One that is held back is left as if it had been sent, so the agent looks it up."""
+        """One that is held back is left as if it had been sent, so the agent looks it up.
+
+        One that has gone in another parcel since the agent saw it is left alone: it may have left.
+        """
         going, restoration = [], self._files.restoration
-        for request_id in command.request_ids:
+        for request_id, lost_in in zip(command.request_ids, command.lost_in, strict=True):
             file = self._files.instructions.get(instruction_in(request_id))
             row = file.row if file and file.row.request_id == request_id else None
-            if row and row.state in (State.INTENDED, State.SENDING):
+            if row and row.state in (State.INTENDED, State.SENDING) and row.parcel == lost_in:
                 unasked = row.state is State.INTENDED
                 in_doubt = unasked and restoration.predates(row.instruction, PREFIX)
                 if unasked or not restoration.halted:
