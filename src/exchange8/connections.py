@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -15,6 +16,7 @@ from exchange8.api.routers import Unconfirmed, switch
 from exchange8.domain.config import Config, Connection
 from exchange8.domain.errors import Code, InputError, Refusal, SetupError
 from exchange8.domain.operations import SetHalt
+from exchange8.domain.units import SECOND
 from exchange8.feeds.market_data import MarketDataFeed
 from exchange8.feeds.receiver import FeedReceiver
 from exchange8.feeds.tap import Tap
@@ -25,6 +27,7 @@ from exchange8.runtime.logs import conceal
 from exchange8.runtime.tasks import Work, spawn, stop
 
 _HALT_RETRY_S = 0.05
+_NODES_DIFFER_NS = 10 * SECOND  # at most, in their clocks and in when they hear a feed
 LEGS_DEPEND_ON = ("mic", "role", "shard", "begin_string", "symbols")
 # A session that is up stays up through a change to any other key.
 _NEED_A_NEW_LOGON = (
@@ -59,6 +62,13 @@ def prepare(config: Config) -> Prepared:
     return Prepared(settings | doors.settings, contexts, digests, doors)
 
 
+@dataclass
+class _Status:
+    halted: bool
+    heard_ns: int
+    held: bool  # while this node did not lead, so another may have acted on later news
+
+
 class Connections:
     def __init__(self, backend: Backend, on_failure: Callable[[BaseException], None]) -> None:
         self._backend = backend
@@ -71,7 +81,8 @@ class Connections:
         )
         self._dialling: list[asyncio.Task[None]] = []
         self._feeds: list[tuple[object, QuoteSource, asyncio.Task[None]]] = []  # with their terms
-        self._halts: dict[tuple[str, str], bool] = {}
+        self._halts: dict[tuple[str, str], _Status] = {}
+        self._passed_on_ns: dict[tuple[str, str], int] = {}
         self._halts_waiting = asyncio.Event()
         self._passing_halts = self._spawn(self._pass_on_halts())
 
@@ -156,7 +167,8 @@ class Connections:
 
     def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
         if symbol in self._backend.reference.instruments:
-            self._halts[feed, symbol] = halted
+            held = not self._backend.router.running.is_set()
+            self._halts[feed, symbol] = _Status(halted, self._backend.clock(), held)
             self._halts_waiting.set()
 
     async def _pass_on_halts(self) -> None:
@@ -164,23 +176,42 @@ class Connections:
         while True:
             await self._halts_waiting.wait()
             refused = False
-            for (feed, symbol), halted in list(self._halts.items()):
-                if not self._speaks_for_the_feeds(halted):
+            for status in self._halts.values():
+                status.held |= not self._backend.router.running.is_set()
+            for (feed, symbol), status in list(self._halts.items()):
+                if not self._speaks_for_the_feeds(status.halted):
                     continue
                 try:
-                    await switch(self._backend, SetHalt(symbol, halted, feed))
+                    await self._commit(self._as_command(feed, symbol, status))
                 except Unconfirmed:
                     pass  # the others have it from that shard
                 except Refusal as refusal:
                     if refusal.code is not Code.SET_ASIDE:  # which is a break, and would be again
                         refused = True
                         break
-                if self._halts[feed, symbol] == halted:
+                self._passed_on_ns[feed, symbol] = self._backend.clock()
+                if self._halts[feed, symbol] is status:
                     del self._halts[feed, symbol]
             if not self._halts:
                 self._halts_waiting.clear()
             elif not self._backend.router.running.is_set() or refused:
                 await asyncio.sleep(_HALT_RETRY_S)
+
+    async def _commit(self, halt: SetHalt) -> None:
+        """Only our own shard may lift one, for it refuses a leader that was paused and replaced."""
+        if not halt.halted:
+            await self._backend.router.ask_here(halt, first=True)
+            halt = SetHalt(halt.symbol, False, halt.source, as_of_ns=0)  # only tells the others
+        await switch(self._backend, halt)
+
+    def _as_command(self, feed: str, symbol: str, status: _Status) -> SetHalt:
+        """If it is too near another node's change to tell which came first, a halt wins."""
+        if not status.held:
+            return SetHalt(symbol, status.halted, feed)
+        if status.halted:
+            return SetHalt(symbol, True, feed, status.heard_ns + _NODES_DIFFER_NS)
+        own_ns = self._passed_on_ns.get((feed, symbol), 0)
+        return SetHalt(symbol, False, feed, max(status.heard_ns - _NODES_DIFFER_NS, own_ns))
 
     def _speaks_for_the_feeds(self, halted: bool) -> bool:
         """Every node hears them, and one that lags must not lift a later halt. So the leader does.

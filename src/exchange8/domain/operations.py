@@ -44,6 +44,7 @@ class SetHalt(Struct, frozen=True):
     symbol: str
     halted: bool
     source: str
+    as_of_ns: int | None = None  # if it is old: it does not undo a change that came after this
 
 
 class CancelAll(Struct, frozen=True):

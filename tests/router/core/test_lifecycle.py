@@ -7,6 +7,7 @@ from exchange8.domain.operations import ControlKind, Lift, SetHalt
 from exchange8.domain.quotes import FeedHealth
 from exchange8.domain.units import SECOND
 from exchange8.router.core import fills
+from exchange8.router.core.rows import Control
 from tests.router.market import MONDAY_AT_TEN
 
 HOUR = 3600
@@ -184,6 +185,17 @@ def test_a_halt_lasts_until_each_source_resumes_or_an_operator_lifts_it(market):
     market.ask(Lift(ControlKind.HALT, "ABC", "operator", force=True))
     market.quote("XTSE", ask="10.05")
     assert order.legs == ["XTSE 500 @ 10.00 pending"]
+
+
+@pytest.mark.parametrize("halted", [True, False])
+def test_old_word_of_a_halt_does_not_undo_a_later_change_even_after_a_restart(market, halted):
+    before_ns = market.world.now_ns - 1
+    for each in not halted, halted:
+        market.ask(SetHalt("ABC", each, "feed"))
+    market.router.start()
+    for as_of_ns, in_force in (before_ns, halted), (market.world.now_ns, not halted):
+        market.ask(SetHalt("ABC", not halted, "feed", as_of_ns))
+        assert [each.active for each in market.router.data.rows(Control)] == [in_force]
 
 
 def test_an_order_is_not_resent_into_a_halt(market):

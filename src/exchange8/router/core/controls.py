@@ -64,6 +64,9 @@ class Controls:
     def sources(self, kind: ControlKind, scope: str) -> list[str]:
         return list(self._active[kind].get(scope, ()))
 
+    def changed_ns(self, kind: ControlKind, scope: str, source: str) -> int:
+        return self._versions.get((kind, scope, source), (0, False))[0]
+
     def remember(self, control: Control) -> None:
         self._versions[_name(control)] = control.changed_ns, control.active
         if control.active:

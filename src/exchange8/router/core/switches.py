@@ -53,6 +53,9 @@ class Switches:
 
     def hear_halt(self, halt: SetHalt, turn: Turn) -> None:
         kind, symbol, source = ControlKind.HALT, halt.symbol, halt.source
+        changed_ns = self._controls.changed_ns(kind, symbol, source)
+        if halt.as_of_ns is not None and halt.as_of_ns < changed_ns:
+            return
         if not halt.halted:
             self._lift(kind, symbol, [source], source, turn)
         elif symbol in self._market.reference.instruments:
