@@ -58,6 +58,8 @@ async def test_a_client_is_made_from_the_environment(stand_in, monkeypatch):
     [
         ([], "one node's URL or more"),
         ("https://one.invalid,", "URL looks like"),
+        ("https://one..invalid", "URL looks like"),
+        ("https://one.invalid/?", "URL looks like"),
         ("http://127.0.0.1,https://two.invalid", "all https or all http"),
         (["http://127.0.0.1", "http://two.invalid"], "not sent in clear"),
     ],

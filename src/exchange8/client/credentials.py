@@ -4,11 +4,10 @@ import asyncio
 import os
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from typing import TypeAlias
 from urllib.parse import urlsplit
 
-from exchange8.domain.addresses import is_confidential
+from exchange8.domain.addresses import is_confidential, plain_url
 from exchange8.domain.errors import InputError
 
 TokenSource: TypeAlias = str | Callable[[], str | Awaitable[str]]
@@ -56,19 +55,12 @@ def checked_urls(given: str | Sequence[str]) -> list[str]:
 
 
 def _checked_url(url: str) -> str:
-    if not _is_plain(url := url.strip()):
+    parts = plain_url(url := url.strip())
+    if not (parts and parts.scheme in ("http", "https")):
         raise InputError(f"a node's URL looks like {LOCAL_URL}")
     if not is_confidential(url := url.rstrip("/")):
         raise InputError(f"a token is not sent in clear to {url}; use https")
     return url
-
-
-def _is_plain(url: str) -> bool:
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if url.isascii() and not (parts.query or parts.fragment or "@" in parts.netloc):
-            return bool(parts.scheme in ("http", "https") and parts.hostname and parts.port != 0)
-    return False
 
 
 def from_environ() -> tuple[str, str, str | None, ssl.SSLContext | None]:
