@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from functools import partial
 from typing import Any, TypeVar
 
 from exchange8.api.backend import Authority, writer_name
@@ -18,6 +19,7 @@ from exchange8.matcher import store as matcher
 from exchange8.matcher.core.matcher import Input as MatcherInput
 from exchange8.matcher.core.matcher import Matcher
 from exchange8.matcher.journal import Journalled
+from exchange8.peers import outdated
 from exchange8.peers.member import Member
 from exchange8.router import store as router
 from exchange8.runtime.brake import Brake
@@ -75,11 +77,13 @@ class Authorities:
         self._running = AsyncExitStack()
         self._restoration = Restoration()
         self._schemas: dict[str, Reader] = {}  # those that have a writer
+        why_outdated = partial(outdated.by_the_database, member.seats, self._schemas)
+        fence = MapFence(self._schemas, config.shards, member.mesh.own.name, why_outdated)
         self._lead = Lead(
             self._prepare_to_lead,
-            lambda: member.barred,
+            lambda: member.barred or fence.outdated,
             lambda source: member.is_orphan(source, self._first),
-            MapFence(self._schemas, config.shards, member.mesh.own.name),
+            fence,
             home,
         )
         self._readers: dict[tuple[str, str, str], Reader] = {}
@@ -118,9 +122,7 @@ class Authorities:
     async def shards(self, schema: Schema, wanted: int) -> range:
         """One that has left the map runs on, since its orders and accounts remember it."""
         reader = await self.reader(schema.name, schema.role)
-        async with reader.snapshot() as database:
-            query = f"SELECT coalesce(max(partition), 0) + 1 FROM {schema.name}.writer"
-            return range(max(wanted, await database.fetchval(query)))
+        return range(max(wanted, await outdated.in_use(schema.name, reader)))
 
     async def add_partition(self, number: int, snapshot_every: int) -> Authority[MatcherInput]:
         observer = MatcherObserver(self._metrics, number)
@@ -160,6 +162,7 @@ class Authorities:
 
     async def _prepare_to_lead(self) -> None:
         await self._catch_up()
+        await self._lead.fence.count_writers()  # so that a standby says so before it is needed
         try:
             self._restoration = await latest_restoration(self._schemas, self._clock())
         except Refusal as refusal:

@@ -17,12 +17,6 @@ from exchange8.domain.routes import Place, Terms
 from exchange8.domain.shards import Shards, shard_of
 from exchange8.domain.units import to_price, to_quantity
 from exchange8.router import sharding
-from exchange8.router.core.siblings import Seat
-from exchange8.router.sharding import AmongSiblings
-from exchange8.router.store import SCHEMA
-from exchange8.runtime.memory_store import MemoryPartition, MemoryStore
-from exchange8.runtime.store import StoreError
-from exchange8.runtime.tables import Cursor
 from exchange8.sandbox import demo_market
 from exchange8.sandbox.market import Market
 from exchange8.sandbox.specs import DEFAULT_VENUES, on_free_ports
@@ -165,17 +159,6 @@ async def test_a_shard_that_is_sent_anothers_order_sends_nothing_for_it(firm):
         route = await desk.get(f"/v1/routes/{name}")
         assert (route["shard"], [leg["state"] for leg in route["legs"]]) == (0, ["working"])
         assert desk.venue_orders() == [f"{name}-1"]
-
-
-async def test_a_node_that_has_never_heard_of_a_shard_does_not_take_over_from_it():
-    data = MemoryPartition(SCHEMA)
-    data.write([Cursor("sor/1", 1)])
-    store = AmongSiblings(None, Seat(0, 1), MemoryStore(data, lambda: 1, lease_ns=10))
-    await store.take_over()
-    for attempt in store.load, store.take_over:
-        with pytest.raises(StoreError, match="has gained a shard"):
-            await attempt()
-    assert (data.lease_until_ns, data.position.epoch) == (0, 1)
 
 
 async def test_two_shards_share_switches_and_a_home_book_and_keep_their_own_sessions(firm):

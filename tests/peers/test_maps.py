@@ -35,6 +35,10 @@ def strangers(monkeypatch):
     monkeypatch.setattr(authorities, "Kept", lambda store, *_: store)  # other tests share its vigil
 
 
+async def up_to_date():
+    return ""
+
+
 def writer_of(desk, source):
     return desk.node.backend.member.seats[source].service
 
@@ -74,7 +78,7 @@ async def test_of_two_that_took_their_leases_at_once_no_more_than_one_may_write(
         for shard in range(2):
             await desk.database.execute(LEASE, desk.environment, shard, f"node{shard}")
             schemas = {"sor": desk.node.backend.reader}
-            fences.append(MapFence(schemas, Shards(routers=shard + 1), f"node{shard}"))
+            fences.append(MapFence(schemas, Shards(routers=shard + 1), f"node{shard}", up_to_date))
             await fences[-1].look()
         claims = (fence.claim("sor", shard, 1) for shard, fence in enumerate(fences))
         outcomes = await asyncio.gather(*claims, return_exceptions=True)
@@ -86,7 +90,7 @@ async def test_a_node_that_crashed_and_has_a_new_map_does_not_wait_for_its_own_l
         schemas = {"sor": desk.node.backend.reader}
         for shard in range(2):
             await desk.database.execute(LEASE, desk.environment, shard, "node")
-            fence = MapFence(schemas, Shards(routers=shard + 1), "node")
+            fence = MapFence(schemas, Shards(routers=shard + 1), "node", up_to_date)
             await fence.look()
             await fence.claim("sor", shard, 1)
         assert await desk.database.fetchval(EPOCH, desk.environment, 0) == 2

@@ -19,6 +19,7 @@ from exchange8.domain.wire import FeedView, LegView, Page, RoutingView, Status
 from exchange8.domain.wire_clearing import NodeStatus, ProviderView
 from exchange8.feeds.market_data import MarketDataFeed
 from exchange8.fix.states import State
+from exchange8.peers import outdated
 from exchange8.router import reads
 from exchange8.runtime.breaks import count_open_breaks
 from exchange8.runtime.database import Snapshot
@@ -39,6 +40,7 @@ async def ready(call: Call) -> Status:
     """Each writer runs, here or on a node that this one can reach. Venues may still be down."""
     if why := call.deployment.mesh.why_not_ready:
         raise Refusal(Code.UNAVAILABLE, why)
+    outdated.refuse_by_the_others(call.backend.member, call.backend.tenancy.environment)
     for authority in call.backend.essential:
         if authority.trouble:
             why = f"the writer of {authority.name} is starting, recovering or passive"

@@ -17,6 +17,7 @@ from exchange8.domain.core import Audit
 from exchange8.domain.environments import Tenancy, feature_off
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import SECOND
+from exchange8.peers import outdated
 from exchange8.runtime.logs import ENVIRONMENT
 
 _NOBODY = Grant("", "", anywhere=False)
@@ -50,6 +51,8 @@ class Gate:
             why = f"{who} may not do {action}"
             await _deny(backend, request, endpoint, principal, why)
             raise Refusal(Code.FORBIDDEN, f"{why}; use another role, or ask an administrator")
+        if endpoint.method != "GET" and action not in OF_THE_DEPLOYMENT:
+            outdated.refuse_by_the_others(backend.member, tenancy.environment)
         return Call(deployment, backend, request, principal, grant, endpoint, self.admit)
 
     async def refused(self, call: Call, refusal: Refusal) -> None:

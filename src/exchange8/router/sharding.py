@@ -8,10 +8,8 @@ from exchange8.domain.errors import Code, Refusal
 from exchange8.router.core.rows import Control
 from exchange8.router.core.siblings import CONTROLS, OWNER, Elsewhere, Seat, Shared
 from exchange8.runtime.database import Reader, Snapshot, select
-from exchange8.runtime.store import Position, Store, StoreAway, StoreError
-from exchange8.runtime.tables import Cursor
+from exchange8.runtime.store import Position, Store, StoreAway
 
-_OUTDATED = "the router has gained a shard since this node started; restart it"
 _OWNERS = "SELECT order_id, partition AS shard FROM sor.routed_order WHERE order_id = ANY($1)"
 _OTHERS_CONTROLS = """
     SELECT DISTINCT ON (kind, scope, source) * FROM sor.routing_control
@@ -37,20 +35,12 @@ class AmongSiblings:
         self._reader = reader
         self._seat = seat
         self._store = store
-        self._outdated = False
 
     async def take_over(self) -> Position:
-        if self._outdated:
-            raise StoreError(_OUTDATED)
         return await self._store.take_over()
 
     async def load(self) -> list[Row]:
         rows = await self._store.load()
-        sources = (row.source.partition("/") for row in rows if type(row) is Cursor)
-        if any(name == "sor" and int(n) >= self._seat.shards for name, _, n in sources):
-            self._outdated = True  # it would not pass that shard its news of the home book
-            await self._store.close()
-            raise StoreError(_OUTDATED)
         return rows if self._seat.alone else rows + await self._of_others([CONTROLS])
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:

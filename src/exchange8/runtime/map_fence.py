@@ -3,10 +3,12 @@
 Between taking its lease and its first commit, a writer marks its row with its map, and then sweeps
 every schema. So of any two, at least one finds the other's mark. It fences that one, if its lease
 has ended, or else gives way. No step spans two schemas, which may be on different servers.
+
+A map that came and went has left its shards, so a node that lacks one of those gives way too.
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from exchange8.domain.errors import Refusal
@@ -27,9 +29,17 @@ _SWEEP = f"""
 
 
 class MapFence:
-    """For one node's writers in one environment. Either call raises Fenced if they must wait."""
+    """For one node's writers in one environment. Each call raises Fenced if they must wait."""
 
-    def __init__(self, schemas: Mapping[str, Reader], shards: Shards, holder: str) -> None:
+    def __init__(
+        self,
+        schemas: Mapping[str, Reader],
+        shards: Shards,
+        holder: str,
+        why_outdated: Callable[[], Awaitable[str]],
+    ) -> None:
+        self.outdated = ""  # which writer the node lacks, as last seen
+        self._why_outdated = why_outdated
         self._schemas = schemas
         self._map = f"{shards.routers} routers, {shards.brokers} brokers"
         self._holder = holder
@@ -55,6 +65,12 @@ class MapFence:
                 await self._give_way(_SWEEP)
                 self._swept = True
 
+    async def count_writers(self) -> None:
+        with _or_wait():
+            self.outdated = await self._why_outdated()
+        if self.outdated:
+            raise Fenced(self.outdated)
+
     async def _give_way(self, query: str) -> None:
         self._seemed_clear = False
         for schema, reader in self._schemas.items():
@@ -63,6 +79,7 @@ class MapFence:
                     rival = await database.fetchval(query.format(schema), self._map, self._holder)
             if rival is not None:
                 raise Fenced(f"{rival} is writing under another map of shards; drain the older one")
+        await self.count_writers()  # last, when no other map can add one
         self._seemed_clear = True
 
 
