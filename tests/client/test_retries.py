@@ -175,6 +175,14 @@ async def test_a_request_goes_with_its_key_to_the_next_node_where_the_client_the
     assert last.header("Idempotency-Key") == ["mine", "next"]
 
 
+async def test_the_client_does_not_stay_with_a_node_that_turns_its_token_down(stand_in):
+    async with standing_in() as other, AsyncClient([stand_in.url, other.url], "t") as client:
+        stand_in.will(refusing(Code.UNAUTHENTICATED))
+        with pytest.raises(Refused, match="unauthenticated"):
+            await client.request("GET", "/v1/health", object)
+        assert client.url == other.url
+
+
 async def test_requests_that_fail_together_move_on_by_one_node_and_none_is_repeated_unsafely(
     stand_in,
 ):

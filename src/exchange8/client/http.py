@@ -25,6 +25,7 @@ T = TypeVar("T")
 PASSING = (Code.UNAVAILABLE, Code.OVERLOADED, Code.OUTCOME_UNKNOWN, Code.INTERNAL)
 TIMEOUT_S = 30  # for one attempt
 
+_OF_ONE_NODE = (*PASSING, Code.UNAUTHENTICATED)  # nodes' keys differ while they are being changed
 _IN_DOUBT = (Code.OUTCOME_UNKNOWN, Code.INTERNAL)
 _PASSING_AT_A_PROXY = (408, 429, 502, 503, 504)
 _CONNECT_S = 5
@@ -155,8 +156,8 @@ class Transport:
                 with self._reaching(url):
                     return await attempt(url, {"Authorization": f"Bearer {token}"})
             except Setback as setback:
-                if setback.refusal.code in PASSING and url == self.url:  # once, of many that fail
-                    self._urls.rotate(-1)
+                if setback.refusal.code in _OF_ONE_NODE and url == self.url:
+                    self._urls.rotate(-1)  # once, of many that fail
                 raise
 
         async def authenticated() -> T:
