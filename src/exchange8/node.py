@@ -11,7 +11,7 @@ from typing import NamedTuple
 from exchange8.access.entrance import LOOPBACK, Entrance
 from exchange8.access.policy import Policy
 from exchange8.access.revocations import Revocations
-from exchange8.access.tokens import Issuer
+from exchange8.access.tokens import KEY_FILE, Issuer, public_key
 from exchange8.api.backend import Backend, Deployment
 from exchange8.api.server import listening
 from exchange8.assembly import unused_schemas
@@ -33,7 +33,7 @@ from exchange8.marketdata import rows as feed
 from exchange8.matcher import store as matcher
 from exchange8.peers.mesh import Mesh, peer_socket
 from exchange8.peers.register import Register
-from exchange8.recon.signing import Folder, public_key
+from exchange8.recon.signing import Folder
 from exchange8.router import store as router
 from exchange8.runtime.collector import collecting_seldom
 from exchange8.runtime.servers import URL_VARIABLE, Servers
@@ -149,7 +149,7 @@ def _public_keys(entrance: Entrance, data: Path) -> dict[str, str]:
     except OSError as error:
         raise SetupError(f"cannot use {folder.key_file}: {error.strerror}") from None
     issuer = entrance.issuer
-    return {"issuer/key.pem": issuer.public_key, **keys} if isinstance(issuer, Issuer) else keys
+    return {KEY_FILE: issuer.public_key, **keys} if isinstance(issuer, Issuer) else keys
 
 
 async def _start(servers: Servers, stack: AsyncExitStack) -> None:

@@ -6,12 +6,12 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import json
 
+from exchange8.access.tokens import public_key
 from exchange8.domain.errors import InputError
 from exchange8.domain.manifests import Signed
 from exchange8.domain.units import EPOCH
 from exchange8.domain.wire_evidence import Asked, EvidenceManifest, FileDigest
 from exchange8.evidence.checking import check
-from exchange8.recon.signing import public_key
 
 KEY = Ed25519PrivateKey.from_private_bytes(bytes(32))
 ROWS = b"order_id\r\nA1\r\n"

@@ -16,12 +16,13 @@ import pytest
 import pytest_asyncio
 from msgspec.structs import replace
 
+from exchange8.access.tokens import public_key
 from exchange8.domain.config_brokerage import HomeBook
 from exchange8.domain.config_bus import BusConfig, JetStream
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.roles import Roles
 from exchange8.domain.shards import Shards
-from exchange8.recon.signing import Folder, public_key
+from exchange8.recon.signing import Folder
 from exchange8.runtime.servers import PRIVATE_LOGIN, URL_VARIABLE
 from exchange8.views.surveillance.watcher import Watcher
 from tests.api.auditing import archive_all, faults, keep_cursors_close, verify

@@ -25,6 +25,7 @@ from exchange8.domain.units import MILLISECOND, SECOND
 from exchange8.runtime.files import sync_folder
 
 ISSUER = AUDIENCE = "exchange8"
+KEY_FILE = "issuer/key.pem"  # in the data directory
 DEFAULT_LIFETIME_S = 8 * 3600
 LONGEST_LIFETIME_S = 366 * 24 * 3600
 REMEMBERED_TOKENS = 4096
@@ -114,22 +115,27 @@ class _Claims(Struct, frozen=True):
     cnf: Confirmation | None = None
 
 
+class ForeignToken(Refusal):
+    """It was signed with another key than ours, if at all."""
+
+
 class Issuer:
     """Issues and verifies tokens. Any number of processes may share one directory."""
 
     url = None  # only an OIDC issuer has one
 
     def __init__(self, data: Path) -> None:
-        folder = data.absolute() / "issuer"
+        file = data.absolute() / KEY_FILE
+        folder = file.parent
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._key = signing_key(folder / "key.pem", "ends every token issued so far")
+            self._key = signing_key(file, "ends every token issued so far")
         except OSError as error:
             raise SetupError(
                 f"cannot use {folder}: {error.strerror}. Run as the data directory's owner, "
                 "or name another with --data"
             ) from None
-        self.public_key = self._key.public_key().public_bytes_raw().hex()
+        self.public_key = public_key(self._key)
         self._read = lru_cache(REMEMBERED_TOKENS)(self._decode)
 
     def issue(
@@ -196,7 +202,7 @@ class Issuer:
             claims = msgspec.convert(payload, _Claims)
         except (jwt.InvalidSignatureError, jwt.InvalidAlgorithmError):
             why = "was not signed with the key in this node's data directory"
-            raise unauthenticated(why) from None
+            raise ForeignToken(Code.UNAUTHENTICATED, unauthenticated(why).detail) from None
         except jwt.DecodeError:
             raise unauthenticated("is not a JWT") from None
         except jwt.PyJWTError:
@@ -260,6 +266,10 @@ def signing_key(path: Path, loss: str) -> Ed25519PrivateKey:
             f"made, which {loss}"
         )
     return key
+
+
+def public_key(key: Ed25519PrivateKey) -> str:
+    return key.public_key().public_bytes_raw().hex()
 
 
 def _create_key(path: Path) -> None:

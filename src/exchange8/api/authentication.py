@@ -5,7 +5,14 @@ from weakref import WeakKeyDictionary
 
 from aiohttp import web
 
-from exchange8.access.tokens import Principal, in_date, thumbprint, unauthenticated
+from exchange8.access.tokens import (
+    KEY_FILE,
+    ForeignToken,
+    Principal,
+    in_date,
+    thumbprint,
+    unauthenticated,
+)
 from exchange8.api.backend import Deployment
 from exchange8.api.credentials import token_of
 from exchange8.domain.errors import Code, Refusal
@@ -17,7 +24,12 @@ _thumbprints: WeakKeyDictionary[SSLObject, str] = WeakKeyDictionary()
 
 async def authenticate(deployment: Deployment, request: web.Request) -> Principal:
     issuer, token = deployment.issuer, token_of(deployment, request)
-    principal = in_date(await issuer.bearer(token), deployment.home.clock(), issuer.url)
+    try:
+        principal = in_date(await issuer.bearer(token), deployment.home.clock(), issuer.url)
+    except ForeignToken:
+        if KEY_FILE in deployment.mesh.odd_files:  # another node may well take it
+            raise Refusal(Code.UNAVAILABLE, deployment.mesh.odd_keys) from None
+        raise
     if why := deployment.revocations.against(principal):
         raise unauthenticated(why, issuer.url)
     if principal.certificate:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from exchange8.access.tokens import public_key
 from exchange8.cli.options import AsJson, Data, data_directory
 from exchange8.cli.output import complain, counted, print_json, print_table, say
 from exchange8.cli.saving import save
@@ -13,7 +14,7 @@ from exchange8.domain.errors import InputError, SetupError
 from exchange8.domain.wire_evidence import EvidenceManifest
 from exchange8.domain.wire_exports import ExportKind
 from exchange8.evidence.checking import check
-from exchange8.recon.signing import Folder, public_key
+from exchange8.recon.signing import Folder
 
 
 def export_evidence(

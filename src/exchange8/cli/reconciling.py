@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from exchange8.access.tokens import public_key
 from exchange8.cli.chosen_environment import chosen_environment
 from exchange8.cli.options import AsJson, Data, Limit, Url, data_directory
 from exchange8.cli.output import (
@@ -172,7 +173,7 @@ def _own_key(data: str | None) -> str:
             f"{folder.path} has no key, which the first `exchange8 reconcile` makes. "
             "To verify another node's manifests, give its key with --key"
         )
-    return signing.public_key(folder.key())
+    return public_key(folder.key())
 
 
 def _name(text: str) -> str:

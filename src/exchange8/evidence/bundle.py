@@ -15,6 +15,7 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from msgspec import json
 
+from exchange8.access.tokens import public_key
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.manifests import Signed
 from exchange8.domain.units import to_datetime
@@ -31,7 +32,6 @@ from exchange8.exports import csv_cells
 from exchange8.exports.encoding import Chunks
 from exchange8.exports.scanning import PAGE_ROWS, Selection
 from exchange8.exports.tables import Page
-from exchange8.recon.signing import public_key
 from exchange8.runtime.database import Reader
 
 FORMAT = 1

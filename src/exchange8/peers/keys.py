@@ -4,20 +4,51 @@ A node shows its public keys in the register only while they agree with all that
 So the deployment's keys outlast the node that brought them, and change only when no node has them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from math import inf
 
+from exchange8.peers.link import SILENCE_S
 from exchange8.peers.register import Entry
 
+RETURN_S = 10  # for a node whose row has lapsed to sign again, while the database answers
 
-def odd_keys(ours: Mapping[str, str], own: Entry, entries: Sequence[Entry]) -> str:
-    """What is wrong with them, if anything. `entries` has the oldest first."""
-    for entry in entries:
-        if entry.name == own.name:
-            if own.keys:  # if a younger node shows others, it is for that one to give way
-                break
-        elif files := [file for file, key in entry.keys.items() if ours.get(file, key) != key]:
-            return (
-                f"this node's keys are not those of the nodes that are serving. Copy their "
-                f"{' and '.join(files)} and restart it; or, to change keys, drain them"
-            )
-    return ""
+
+class Keys:
+    """One node's. After an outage every row has lapsed, so absence alone does not prove them."""
+
+    def __init__(self, ours: dict[str, str]) -> None:
+        self.ours = ours
+        # Those that it gives way to, by name: the files that differ, and when it last saw that.
+        self._rivals: dict[str, tuple[list[str], float]] = {}
+        self._draining: set[bytes] = set()  # by certificate
+        self._compared_s = self._unbroken_since_s = -inf
+
+    def compare(self, own: Entry, entries: Sequence[Entry], now_s: float) -> list[str]:
+        """The files in which ours are wrong. `entries` has the living, oldest first."""
+        if now_s > self._compared_s + SILENCE_S:
+            self._unbroken_since_s = now_s
+        self._compared_s = now_s
+        living = {entry.name for entry in entries}
+        for name, (_, seen_s) in list(self._rivals.items()):
+            if name in living or now_s >= max(seen_s, self._unbroken_since_s) + RETURN_S:
+                del self._rivals[name]
+        self._draining &= {entry.certificate for entry in entries}
+        for entry in (each for each in entries if each.certificate not in self._draining):
+            if entry.name == own.name:
+                if own.keys:  # if a younger node shows others, it is for that one to give way
+                    break
+            elif files := [f for f, key in entry.keys.items() if self.ours.get(f, key) != key]:
+                self._rivals[entry.name] = files, now_s
+        return sorted({file for files, _ in self._rivals.values() for file in files})
+
+    def hear_of_drain(self, entry: Entry) -> None:
+        """Its row may be gone before we have read that it shows no keys."""
+        self._draining.add(entry.certificate)
+        self._rivals.pop(entry.name, None)
+
+
+def complaint(files: Sequence[str]) -> str:
+    return (
+        "this node's keys are not those of the nodes that are serving. Copy their "
+        f"{' and '.join(files)} and restart it; or, to change keys, drain them"
+    )

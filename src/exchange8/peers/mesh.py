@@ -23,7 +23,7 @@ from exchange8.domain.roles import Roles
 from exchange8.domain.units import to_datetime
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers.identity import Identity
-from exchange8.peers.keys import odd_keys
+from exchange8.peers.keys import Keys, complaint
 from exchange8.peers.link import SILENCE_S, Peer
 from exchange8.peers.messages import Facts, Holding, News, NotHere, Quotes, ToWriter
 from exchange8.peers.register import Entry, Register
@@ -68,12 +68,13 @@ class Mesh:
             started_at=to_datetime(now_ns),
         )
         self.entries = [self.own]  # the living, oldest first, as last read
-        self.odd_keys = ""  # what is wrong with its signing keys, if anything
+        self.odd_files: list[str] = []  # of its signing keys, those that are not the others'
         self.peers: dict[str, Peer] = {}  # by name
         self.parts: dict[str, Part] = {}  # by environment
         # By a request's type, for those that are not an environment's own business.
         self.handlers: dict[type, Callable[[str, Any], Awaitable[object]]] = {}
         self._logged_as: dict[str, str] = {}  # by environment
+        self._keys = Keys({})
         self._sign_now = Bell()
         self._signed_s = inf
         self._draining_heard_s = -inf
@@ -90,7 +91,7 @@ class Mesh:
         on_failure: Callable[[BaseException], None],
     ) -> AsyncIterator[None]:
         """`keys` are the public halves of those that all nodes must share, by file."""
-        own, self._keys = self.own, keys
+        own, self._keys = self.own, Keys(keys)
         self._identity = await asyncio.to_thread(Identity, folder)
         address, own.port = listener.getsockname()[:2]
         own.address = None if ip_address(address).is_unspecified else address
@@ -117,6 +118,11 @@ class Mesh:
     def is_cut_off(self) -> bool:
         """From the database, for as long as a lease. So it may have missed a revocation."""
         return monotonic() > self._signed_s + SILENCE_S
+
+    @property
+    def odd_keys(self) -> str:
+        """What is wrong with its signing keys, if anything."""
+        return complaint(self.odd_files) if self.odd_files else ""
 
     @property
     def why_not_ready(self) -> str:
@@ -192,6 +198,7 @@ class Mesh:
             was, peer.news = peer.news, message
             if message.state is NodeState.DRAINING:
                 self._draining_heard_s = monotonic()
+                self._keys.hear_of_drain(peer.entry)
             if changed := _outline(was) != _outline(message):
                 self._tell_news()  # a writer that it has begun to run needs to know where we are
             self._on_news(changed)
@@ -238,10 +245,10 @@ class Mesh:
     def _compare_keys(self) -> None:
         """One that is draining has no say, so that a successor with new keys can be ready."""
         draining, was = self.state is NodeState.DRAINING, self.odd_keys
-        self.odd_keys = "" if draining else odd_keys(self._keys, self.own, self.entries)
+        self.odd_files = [] if draining else self._keys.compare(self.own, self.entries, monotonic())
         if self.odd_keys and not was:
             log.error("%s", self.odd_keys)
-        if self.own.keys != (shown := {} if draining or self.odd_keys else self._keys):
+        if self.own.keys != (shown := {} if draining or self.odd_keys else self._keys.ours):
             self.own.keys = shown
             self._sign_now.ring()
 

@@ -9,7 +9,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import MsgspecError, json
 
-from exchange8.access.tokens import signing_key
+from exchange8.access.tokens import public_key, signing_key
 from exchange8.domain.errors import InputError
 from exchange8.domain.manifests import Manifest, Signed, name_of
 
@@ -62,10 +62,6 @@ def content(signed: Signed) -> Manifest:
 
 def hash_of(signed: Signed) -> str:
     return sha256(signed.manifest.encode()).hexdigest()
-
-
-def public_key(key: Ed25519PrivateKey) -> str:
-    return key.public_key().public_bytes_raw().hex()
 
 
 def sign(manifest: Manifest, key: Ed25519PrivateKey) -> Signed:
