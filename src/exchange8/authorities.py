@@ -113,7 +113,7 @@ class Authorities:
         around: Callable[[Store], Store] | None = None,
     ) -> Authority[In]:
         """`sieved` is the table in which each new request would otherwise be looked for."""
-        store = self._store(schema, shard, observer)
+        store: Store = self._observed(self._kept(schema, shard), schema, shard, observer)
         if sieved:
             reader = await self.reader(schema.name, schema.role)
             store = Sieved(store, reader, schema.name, sieved, shard)
@@ -125,9 +125,13 @@ class Authorities:
         return range(max(wanted, await outdated.in_use(schema.name, reader)))
 
     async def add_partition(self, number: int, snapshot_every: int) -> Authority[MatcherInput]:
-        observer = MatcherObserver(self._metrics, number)
-        journal = Journalled(self._store(matcher.SCHEMA, number, observer), number, snapshot_every)
-        return await self._add(matcher.SCHEMA, number, Matcher, journal)
+        schema, observer = matcher.SCHEMA, MatcherObserver(self._metrics, number)
+        kept = self._kept(schema, number)
+        store = self._observed(kept, schema, number, observer)
+        journal = Journalled(store, number, snapshot_every, kept)
+        authority = await self._add(schema, number, Matcher, journal)
+        authority.writer.writer.on_batch = journal.expect
+        return authority
 
     async def relay(
         self,
@@ -168,7 +172,7 @@ class Authorities:
         except Refusal as refusal:
             raise StoreError(f"cannot compare cursors with outboxes: {refusal}") from None
 
-    def _store(self, schema: Schema, partition: int, observer: Observer) -> Store:
+    def _kept(self, schema: Schema, partition: int) -> Kept:
         url, environment = self._servers.url(schema.name), self._config.environment
         source, member = f"{schema.name}/{partition}", self._member
         place = url, schema, environment, member.mesh.own.name, LEASE_NS, partition
@@ -176,7 +180,9 @@ class Authorities:
             store: Store = FollowingStore(self._lead, *place)
         else:
             self._first, store = source, LeadingStore(self._lead, *place)
-        kept = Kept(store, url, schema, environment, LEASE_NS, partition)
+        return Kept(store, url, schema, environment, LEASE_NS, partition)
+
+    def _observed(self, kept: Kept, schema: Schema, partition: int, observer: Observer) -> Store:
         return Observed(kept, writer_name(schema.name, partition), self._metrics, observer)
 
     async def _add(

@@ -19,8 +19,10 @@ from exchange8.peers import mesh
 from exchange8.peers.grants import Grants, take_out
 from exchange8.peers.identity import Identity
 from exchange8.peers.link import Peer
-from exchange8.peers.messages import Packed, Request, pack, unpack
+from exchange8.peers.member import Member
+from exchange8.peers.messages import Facts, Packed, Request, pack, unpack
 from tests.api.desk import until
+from tests.api.marketplace import place
 from tests.peers.nodes import QUOTE, VENUE, readiness, scraped, settled
 
 WRITERS = ["router/0", "broker/0", "clearing/0", "views"]
@@ -114,6 +116,21 @@ async def test_a_full_disk_and_a_newer_release_s_role_do_not_keep_two_nodes_apar
         monkeypatch.setattr(Roles, "__str__", lambda roles: "api,newer")
         async with marketplace.serving("", "new", "api") as new:
             await settled(old, new, one=[], new=[])
+
+
+async def test_facts_too_large_for_a_link_come_by_the_outbox(marketplace, monkeypatch):
+    heard = []
+    monkeypatch.setattr(mesh, "LARGEST_BYTES", 0)
+    monkeypatch.setattr(Member, "hear", lambda self, peer, message: heard.append(type(message)))
+    async with (
+        marketplace.serving("home_book = {}", "one", "router,broker,clearing,views") as one,
+        marketplace.serving("home_book = {}", "two", "matcher") as two,
+    ):
+        await settled(one, two, one=WRITERS, two=["matcher/0"])
+        await one.open_account()
+        await place(one, "buy", 100, "10.00")
+        await until(lambda: one.get("/v1/books/ABC/depth"), lambda depth: depth["bids"])
+    assert Facts not in heard
 
 
 def test_a_busy_node_drops_a_silent_link_and_its_own_pause_drops_none(monkeypatch):

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 SILENCE_S = 3  # as long as a lease, by when its writers may be another's
 _MOST_BYTES = 64 << 20  # of one message, and of all that wait to be sent
+LARGEST_BYTES = _MOST_BYTES // 2  # that it is given at once
 _UNKNOWN = "the link to the node that had the request was lost; retry with the same key"
 
 _decode = json.Decoder(Message).decode
@@ -119,7 +120,7 @@ class Peer(asyncio.Protocol):
         if not self._open:
             raise Refusal(Code.UNAVAILABLE, "the link to another node is down; retry")
         what, grant = take_out(what)
-        if len((packed := pack(what)).value) > _MOST_BYTES // 2:
+        if len((packed := pack(what)).value) > LARGEST_BYTES:
             why = "it is too large to pass to another node; send it in parts, or to that node"
             raise Refusal(Code.REQUEST_TOO_LARGE, why)
         # Last, since a slot that was filled and never sent would stand for somebody else's verdict.

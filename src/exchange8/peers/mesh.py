@@ -24,7 +24,7 @@ from exchange8.domain.units import to_datetime
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers.identity import Identity
 from exchange8.peers.keys import Keys, complaint
-from exchange8.peers.link import SILENCE_S, Peer
+from exchange8.peers.link import LARGEST_BYTES, SILENCE_S, Peer
 from exchange8.peers.messages import Facts, Holding, News, NotHere, Quotes, ToWriter
 from exchange8.peers.register import Entry, Register
 from exchange8.runtime.accepting import accepting, bound, spelt
@@ -175,6 +175,8 @@ class Mesh:
 
     def tell(self, message: News | Facts | Quotes, peers: list[Peer]) -> None:
         line = json.encode(message) if peers else b""
+        if isinstance(message, Facts) and len(line) > LARGEST_BYTES:
+            return  # their relays read the outbox instead
         for peer in peers:
             peer.send(line)
 
