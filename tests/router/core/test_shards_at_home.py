@@ -6,11 +6,15 @@ from random import Random
 import pytest
 
 from exchange8.clearing.inbox import trades
-from exchange8.domain.home_book import FromBook, News, Outcome, Report
-from exchange8.domain.operations import AmendTrade, ResolveLeg, SetHalt
+from exchange8.domain.home_book import Ask, FromBook, News, Outcome, Report
+from exchange8.domain.operations import AmendTrade, ControlKind, ResolveLeg, SetControl, SetHalt
 from exchange8.domain.units import dollars, plain, to_price, to_quantity
+from exchange8.matcher.core import frozen
+from exchange8.matcher.core.listing import Listing
 from exchange8.matcher.core.rows import Execution
+from exchange8.router.core.home_answers import HomeAnswers
 from exchange8.router.core.rows import Placement
+from tests.router.fleet import Fleet
 
 BOOKS = {"partitions": 2, "dedicated": {"ABC": 0}}
 
@@ -32,6 +36,14 @@ def cross(buyer, seller):
 def bust(shard, order, other):
     terms = 0, None, "a call", other.id, other.market.number
     return shard.ask(AmendTrade(order.id, 1, "ops", *terms))
+
+
+def begin_move(fleet):
+    """It ends when the wire that this returns is released."""
+    wire = fleet.partitions[0].outward
+    wire.held = True
+    fleet.dedicate(1)
+    return wire
 
 
 def offer(shard):
@@ -95,6 +107,124 @@ def test_commands_that_meet_a_moving_book_wait_for_it_in_order_and_through_a_cra
     ]
     assert [each.books.get("ABC") for each in fleet.partitions] == [None, [f"{purchase.id}-1"]]
     assert [row.parked for row in first.router.data.rows(Placement)] == [()]
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "restart", "move_back", "failed_release"])
+@pytest.mark.parametrize(("count", "seller"), [(1, 0), (3, 0), (3, 1)])
+def test_no_later_order_overtakes_a_cancel_that_waits_for_a_move(
+    open_fleet, monkeypatch, count, seller, meanwhile
+):
+    fleet = open_fleet(count=count, home_book=BOOKS)
+    first, sale = fleet.shards[0], post(fleet.shards[seller], "sell 300 @ 10.00")
+    if meanwhile == "failed_release":
+        monkeypatch.setattr(frozen, "freeze_listing", lambda listing: 1 / 0)
+    move = begin_move(fleet)
+    sale.cancel()
+    first.advance(ms=200)
+    purchase = post(fleet.shards[-1], "buy 300 @ 10.00")
+    if meanwhile == "restart":
+        first.restart()
+    elif meanwhile == "move_back":
+        fleet.dedicate(0)
+    move.release()
+    first.advance(seconds=1)
+    assert (sale.outcome, purchase.outcome) == ("killed cancelled 0", "working 0")
+
+
+def test_no_later_order_overtakes_a_kill_switch_and_the_first_shard_stores_no_cancel(fleet):
+    first, _, third = fleet
+    sales = [post(first, "sell 100 @ 10.00", account="B") for _ in range(3)]
+    move = begin_move(fleet)
+    first.ask(SetControl(ControlKind.KILL, "account:B", "ops", "test"))
+    assert [row.parked for row in first.router.data.rows(Placement)] == [(Ask("ABC"),)]
+    post(third, "buy 300 @ 10.00")
+    move.release()
+    assert [sale.outcome for sale in sales] == ["killed kill_switch 0"] * 3
+
+
+def test_a_leg_that_is_resolved_during_a_move_leaves_before_any_new_one_enters(fleet):
+    first, _, third = fleet
+    sale, move = post(first, "sell 300 @ 10.00"), begin_move(fleet)
+    sale.cancel()
+    purchase = post(third, "buy 300 @ 10.00")
+    first.advance(seconds=1)
+    first.ask(ResolveLeg(f"{sale.id}-1", "ops", 0, "its partition is down"))
+    move.release()
+    assert (sale.outcome, purchase.outcome) == ("killed cancelled 0", "working 0")
+
+
+def test_what_is_stored_for_a_moving_book_stops_growing(fleet):
+    first, second, _ = fleet
+    sale, move = post(second, "sell 300 @ 10.00"), begin_move(fleet)
+    sizes = []
+    for _ in range(3):
+        sale.cancel()
+        post(second, "buy 100 @ 9.00")
+        second.advance(seconds=30)
+        sizes += [len(row.parked) for row in first.router.data.rows(Placement)]
+    assert sizes == sizes[:1] * 3
+    move.release()
+    assert (sale.outcome, second.breaks) == ("killed cancelled 0", [])
+
+
+@pytest.mark.parametrize("seconds", [0, 30])
+@pytest.mark.parametrize(("count", "seller"), [(1, 0), (3, 0), (3, 1)])
+def test_a_lower_quantity_keeps_its_place_however_long_the_book_moves(
+    open_fleet, count, seller, seconds
+):
+    fleet = open_fleet(count=count, home_book=BOOKS)
+    shard = fleet.shards[seller]
+    ahead, behind = (post(shard, "sell 300 @ 10.00") for _ in range(2))
+    move = begin_move(fleet)
+    ahead.replace(200)
+    shard.advance(seconds=seconds)
+    shard.restart()
+    move.release()
+    assert (ahead.legs, shard.breaks) == (["HOME 200 @ 10.00 working"], [])
+    post(fleet.shards[-1], "buy 300 @ 10.00")
+    assert (ahead.outcome, behind.outcome) == ("filled 200", "working 100")
+
+
+def test_no_later_order_overtakes_a_reduction_that_waits_for_a_move(fleet):
+    first, _, third = fleet
+    sale, move = post(first, "sell 300 @ 10.00"), begin_move(fleet)
+    sale.replace(200)
+    purchase = post(third, "buy 300 @ 10.00")
+    move.release()
+    assert (sale.outcome, purchase.outcome) == ("filled 200", "working 200")
+
+
+def test_a_reduction_that_the_book_sets_aside_is_made_by_a_new_leg(fleet, monkeypatch):
+    first = fleet.shards[0]
+    sale = post(first, "sell 300 @ 10.00")
+    monkeypatch.setattr(Listing, "amend", lambda *_: 1 / 0)
+    sale.replace(200)
+    first.advance(seconds=30)
+    assert sale.legs == ["HOME 300 @ 10.00 killed", "HOME 200 @ 10.00 working"]
+    assert first.breaks == []
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_a_leg_whose_end_was_missed_does_not_make_its_partition_seem_down(monkeypatch, number):
+    shard = Fleet(home_book=BOOKS).shards[number]
+    post(shard, "sell 300 @ 10.00")
+    with monkeypatch.context() as patched:
+        patched.setattr(HomeAnswers, "_on_report", lambda *_: 1 / 0)
+        post(shard, "buy 300 @ 10.00")
+    shard.advance(seconds=60)
+    assert "unknown_leg" in shard.breaks
+    assert post(shard, "sell 100 @ 10.05").legs == ["HOME 100 @ 10.05 working"]
+
+
+@pytest.mark.parametrize("number", [0, 1])
+def test_nor_does_a_cancel_that_the_book_sets_aside(fleet, monkeypatch, number):
+    shard = fleet.shards[number]
+    sale = post(shard, "sell 300 @ 10.00")
+    monkeypatch.setattr(Listing, "withdraw", lambda *_: 1 / 0)
+    sale.cancel()
+    shard.advance(seconds=60)
+    assert shard.breaks == ["unknown_leg"]
+    assert post(shard, "sell 100 @ 10.05").legs == ["HOME 100 @ 10.05 working"]
 
 
 def test_while_the_first_shard_is_down_the_book_is_silent_and_a_resolved_leg_leaves_it(fleet):

@@ -6,7 +6,7 @@ new one gets the book before any other. That stream is the first shard's. Any ot
 commands there, and is passed the answers, so it needs no map and sees a book's news in order.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 from zlib import crc32
 
 from msgspec.structs import replace
@@ -70,7 +70,7 @@ class Home:
         )
 
     def tell(self, command: Command, turn: Turn) -> None:
-        """Nothing is said of a book that is moving. When it arrives, its cancels are made again."""
+        """Nothing is said of a book that is moving. Our legs ask again when it has arrived."""
         symbol = command.symbol
         if not self._first:
             turn.publish("shard:for_book", symbol, ForBook(command))
@@ -115,8 +115,11 @@ class Home:
         )
         self.tell(command, turn)
 
-    def note_silence(self, symbol: str, now_ns: int) -> None:
-        self._silent_since_ns.setdefault(self._way_to(symbol), now_ns)
+    def note_silence(self, symbol: str, turn: Turn) -> None:
+        """Only an answer ends a silence, and its legs may never ask or be answered again."""
+        if (way := self._way_to(symbol)) not in self._silent_since_ns:
+            self._silent_since_ns[way] = turn.now_ns
+            self.tell(Ask(symbol), turn)
 
     def heard_from(self, partition: int, symbol: str) -> bool:
         """Says whether it had been silent."""
@@ -142,7 +145,7 @@ class Home:
             self.tell(Halt(symbol, symbol in self._halted), turn)
             if placement.parked and placement.moving_to is None and self._config:
                 self._place(replace(placement, parked=()), turn)
-                for command in placement.parked:
+                for command in _resting_first(placement.parked):
                     self.tell(command, turn)
             self.tell(Ask(symbol), turn)
             return
@@ -157,11 +160,15 @@ class Home:
             self.catch_up(symbol, turn)
             self._move_if_misplaced(symbol, turn)
 
-    def finish_move(self, symbol: str, book: bytes, turn: Turn) -> None:
+    def finish_move(
+        self, symbol: str, book: bytes, ask_again: Callable[[], None], turn: Turn
+    ) -> None:
+        """`ask_again` says what our own legs could not, before anything can trade with them."""
         was = self._placements[symbol]
         assert was.moving_to is not None
         if not book:  # its partition could not release it, and has opened a break
             self._place(replace(was, moving_to=None), turn)
+            ask_again()
             self.catch_up(symbol, turn)
             return
         self._version += 1
@@ -169,6 +176,7 @@ class Home:
         self._place(now, turn)
         turn.out.audits.append(Audit("router", "book:move", symbol, was, now))
         self.tell(Adopt(symbol, book), turn)
+        ask_again()
         self.catch_up(symbol, turn)
         self._move_if_misplaced(symbol, turn)
 
@@ -196,3 +204,9 @@ class Home:
             return config.dedicated[symbol]
         shared = [n for n in range(config.partitions) if n not in config.dedicated.values()]
         return shared[crc32(symbol.encode()) % len(shared)]
+
+
+def _resting_first(parked: Sequence[Command]) -> list[Command]:
+    """Whatever its shard, a resting leg is cancelled or reduced before a new one can meet it."""
+    new = {command.order_id for command in parked if isinstance(command, Enter)}
+    return sorted(parked, key=lambda command: getattr(command, "order_id", None) in new)

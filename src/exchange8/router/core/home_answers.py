@@ -2,6 +2,7 @@
 
 from exchange8.domain.home_book import FromBook, News, Outcome, Report, Why
 from exchange8.domain.orders import Liquidity
+from exchange8.domain.routes import LegState
 from exchange8.domain.units import Quantity
 from exchange8.router.core import home, reports
 from exchange8.router.core.answers import Answers
@@ -112,11 +113,14 @@ class HomeAnswers:
             leg.price, leg.quantity = report.price, Quantity(filled + report.quantity)
             if leg.amend_to == leg.quantity:
                 leg.amend_to = None
+            elif leg.amend_to is not None and leg.state is LegState.UNKNOWN:  # it was not made
+                leg.withdrawing, leg.asks = True, 0
             self._legs.alive(route, leg, turn)
 
     def _on_released(self, symbol: str, book: bytes, turn: Turn) -> None:
-        self._home.finish_move(symbol, book, turn)
-        for route, leg in list(self._legs.live[home.SESSION].values()):
-            if route.order.symbol == symbol and leg.withdrawing:  # its cancel waited for the move
-                self._legs.ask_afresh(route, leg, turn)
-                self._routes.touch(route)
+        def ask_again() -> None:
+            for route, leg in self._legs.live[home.SESSION].values():
+                if route.order.symbol == symbol and self._legs.repeat_at_home(route, leg, turn):
+                    self._routes.touch(route)
+
+        self._home.finish_move(symbol, book, ask_again, turn)

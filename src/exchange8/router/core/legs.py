@@ -13,7 +13,7 @@ from exchange8.domain.units import Quantity, plain
 from exchange8.fix import message_types as types
 from exchange8.fix.message import Field
 from exchange8.router.core import home, messages
-from exchange8.router.core.decisions import READY, PlannedLeg
+from exchange8.router.core.decisions import PlannedLeg
 from exchange8.router.core.guard import Guard
 from exchange8.router.core.leg_states import Event, after
 from exchange8.router.core.route import Route
@@ -50,10 +50,9 @@ class Legs:
         self._market.home.enter(route, leg, away, turn)
         return leg
 
-    def can_amend(self, route: Route, leg: Leg, now_ns: int) -> bool:
-        if leg.session == home.SESSION:
-            return self._market.home.access(route.order.symbol, now_ns) is READY
-        return self._market.sessions[leg.session].takes_orders
+    def can_amend(self, leg: Leg) -> bool:
+        """At home an amendment may have to wait, but no longer than a cancel would."""
+        return leg.session == home.SESSION or self._market.sessions[leg.session].takes_orders
 
     def _new_leg(self, route: Route, planned: PlannedLeg, session: str, turn: Turn) -> Leg:
         order = route.order
@@ -113,7 +112,7 @@ class Legs:
         """Do whatever is due for a live leg."""
         if leg.deadline_ns is not None and leg.deadline_ns <= turn.now_ns:
             if leg.session == home.SESSION:
-                self._market.home.note_silence(route.order.symbol, turn.now_ns)
+                self._market.home.note_silence(route.order.symbol, turn)
             self.doubt(leg, "the venue has not answered", turn)
             self._ask(route, leg, turn)
         if leg.rest_until_ns is not None and leg.rest_until_ns <= turn.now_ns:
@@ -127,7 +126,8 @@ class Legs:
             return
         if leg.state is not LegState.UNKNOWN:
             leg.state, leg.note = after(leg.state, Event.DOUBT), why
-        if leg.amend_to is not None:  # we cannot tell which quantity stands, so neither shall
+        # We cannot tell which quantity stands, so neither shall. The home book's answer says which.
+        if leg.amend_to is not None and leg.session != home.SESSION:
             leg.withdrawing = True
         if leg.deadline_ns is None and BreakKind.UNKNOWN_LEG not in leg.open_breaks:
             self._await_answer(leg, turn)
@@ -136,6 +136,18 @@ class Legs:
     def ask_afresh(self, route: Route, leg: Leg, turn: Turn) -> None:
         leg.asks = 0
         self._ask(route, leg, turn)
+
+    def repeat_at_home(self, route: Route, leg: Leg, turn: Turn) -> bool:
+        """Its book has moved, and was told nothing meanwhile. Says whether it had a request."""
+        if leg.amend_to is not None and not leg.withdrawing:
+            self._market.home.tell(Amend(route.order.symbol, leg.id, leg.amend_to), turn)
+            leg.asks = 0
+            self._await_answer(leg, turn)
+        elif leg.withdrawing or leg.state is LegState.UNKNOWN:
+            self.ask_afresh(route, leg, turn)
+        else:
+            return False
+        return True
 
     def acknowledge(self, leg: Leg, turn: Turn, by_copy: bool = False) -> None:
         if not leg.acknowledged:

@@ -158,7 +158,7 @@ class Lifecycle:
             ):
                 if leg.state is LegState.PENDING:
                     return True  # its acknowledgement, or its timeout, brings us back here
-                if leg.state is LegState.WORKING and self._legs.can_amend(route, leg, turn.now_ns):
+                if leg.state is LegState.WORKING and self._legs.can_amend(leg):
                     token = token_of(route, option, leg.mic)
                     self._legs.amend(route, leg, Quantity(leg.quantity - too_many), token, turn)
                     return True

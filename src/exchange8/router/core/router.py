@@ -282,8 +282,8 @@ class Router:
         self._catch_up(turn)
         self._market.home.start(turn)
         for route, leg in self._legs.live[home.SESSION].values():
-            if leg.state is LegState.UNKNOWN:  # until its partition answers what `start` has asked
-                self._market.home.note_silence(route.order.symbol, turn.now_ns)
+            if leg.state is LegState.UNKNOWN:  # until its partition answers
+                self._market.home.note_silence(route.order.symbol, turn)
         reachable = {*reference.connections, *([home.SESSION] if reference.home_mic else ())}
         for session in sorted(self._legs.live.keys() - reachable):
             for route, leg in self._legs.live[session].values():
