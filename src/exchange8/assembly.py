@@ -23,7 +23,6 @@ from exchange8.clearing.core.clearing import Clearing
 from exchange8.clearing.office import Office
 from exchange8.control.shadow_log import ShadowLog
 from exchange8.domain.config import Config
-from exchange8.domain.config_brokerage import HomeBook
 from exchange8.end_of_day import EndOfDay
 from exchange8.events.archiver import Archiver
 from exchange8.events.bus.credentials import check_bus
@@ -31,12 +30,12 @@ from exchange8.events.bus.service import Bus
 from exchange8.evidence.retention import Retention, Schemas
 from exchange8.matcher import inbox as matcher_inbox
 from exchange8.matcher import store as matcher
+from exchange8.matcher_partitions import add_partitions
 from exchange8.providers.configured import check_providers, providers_for
 from exchange8.recon.leader import Leader
 from exchange8.recon.reconciler import Reconciler
 from exchange8.recon.signing import Folder
 from exchange8.router import inbox as router_inbox
-from exchange8.router import reads
 from exchange8.router import store as router
 from exchange8.runtime.tables import AsInput
 from exchange8.views.notices.credentials import check_notices
@@ -68,7 +67,7 @@ async def assemble(authorities: Authorities, backend: Backend, data: Path) -> No
     if config.clears:
         await _add_clearing(authorities, backend, data)
     if config.home_book:
-        await _add_home_book(authorities, backend, config.home_book)
+        await add_partitions(authorities, backend, config.home_book)
     await _join(authorities, backend.authorities)
     upkeep = Upkeep(
         backend.views, backend.readers, backend.member.keeps_views, backend.journal.record
@@ -153,17 +152,6 @@ async def _add_clearing(authorities: Authorities, backend: Backend, data: Path) 
         lambda: office.run(lambda: backend.reference.config.clearing.poll_ms / 1000)
     )
     authorities.also_run(end_of_day.until_stopped)
-
-
-async def _add_home_book(authorities: Authorities, backend: Backend, config: HomeBook) -> None:
-    async with backend.reader.snapshot() as database:
-        placed = await reads.placements(database)
-    # One that is no longer wanted runs until its books have moved off it.
-    in_use = [max(row.book_partition, row.moving_to or 0) + 1 for row in placed]
-    for number in range(max([config.partitions, *in_use])):
-        partition = await authorities.add_partition(number, config.snapshot_every)
-        backend.partitions.append(partition)
-        backend.authorities.append(partition)
 
 
 async def _join(authorities: Authorities, writers: Sequence[Authority[Any]]) -> None:
