@@ -3,9 +3,11 @@
 import pytest
 
 from exchange8 import matcher_partitions
-from tests.api.marketplace import TWO_PARTITIONS, fund, place
+from tests.api.marketplace import TWO_PARTITIONS as DEDICATED
+from tests.api.marketplace import fund, place
 
-ONE_PARTITION = "home_book = {}"
+NO_CLEARING = "\nclearing = { enabled = false }"  # whose cursor lags until there is a trade
+ONE_PARTITION, TWO_PARTITIONS = "home_book = {}" + NO_CLEARING, DEDICATED + NO_CLEARING
 
 pytestmark = pytest.mark.slow
 
@@ -56,9 +58,9 @@ async def test_a_partition_that_starts_after_the_router_misses_no_command(
     with monkeypatch.context() as patched:
         if not founded:
             patched.setattr(matcher_partitions, "skip_history", leave_it)
-        async with marketplace.serving(roles="router,broker,matcher/0") as desk:
+        async with marketplace.serving(TWO_PARTITIONS, roles="router,broker,matcher/0") as desk:
             await until_abc_is_in(desk, 1)
-    async with marketplace.serving() as desk:
+    async with marketplace.serving(TWO_PARTITIONS) as desk:
         await place(desk, "buy", 100, "10.00", "filled")
         await desk.when(f"/v1/orders/{sale['order_id']}", lambda o: o["state"] == "filled")
 
@@ -66,7 +68,7 @@ async def test_a_partition_that_starts_after_the_router_misses_no_command(
 async def test_a_partition_that_has_lost_what_it_told_the_router_skips_nothing(marketplace):
     """Its books may be from before they left it, and only the commands since can release them."""
     row = "env_id = $1 AND partition = 1"
-    async with marketplace.serving() as desk:
+    async with marketplace.serving(TWO_PARTITIONS) as desk:
         await fund(desk)
         await place(desk, "sell", 100, "10.00")
     async with marketplace.serving(ONE_PARTITION) as desk:
@@ -77,5 +79,5 @@ async def test_a_partition_that_has_lost_what_it_told_the_router_skips_nothing(m
         before = await desk.database.fetchval(query, desk.environment)
         rewind = f"UPDATE matcher.writer SET outbox_seq = 1 WHERE {row}"
         await desk.database.execute(rewind, desk.environment)
-    async with marketplace.serving(roles="router,broker,matcher/0") as desk:
+    async with marketplace.serving(TWO_PARTITIONS, roles="router,broker,matcher/0") as desk:
         assert await desk.database.fetchval(query, desk.environment) == before
