@@ -145,7 +145,7 @@ def ignore_a_halt(patch):
         (answer_a_repeat_afresh, 1, "a_repeat_gets_the_first_answer"),
         (raise_on_a_bust, 2, "no_fill_is_lost"),
         (never_route, 1, "every_order_is_routed"),
-        (ignore_a_replace, 2, "within_the_limit never_more_than_ordered"),
+        (ignore_a_replace, 1, "within_the_limit never_more_than_ordered"),
         (trust_a_quote_for_ever, 8, "only_on_fresh_quotes"),
         (dearest_venue_first, 1, "cheapest_venue_first"),
         (ignore_the_message_rate, 5, "within_the_message_rate"),

@@ -88,7 +88,7 @@ def book_only_the_takers_side(patch):
     ("plant", "seed", "rules"),
     [
         (keep_an_icebergs_place, 11, "price_time_priority"),
-        (thaw_a_queue_backwards, 22, "price_time_priority"),
+        (thaw_a_queue_backwards, 24, "price_time_priority"),
         (fill_part_of_a_fill_or_kill, 22, "price_time_priority"),
         (show_a_quote_in_a_halt, 8, "price_time_priority"),
         (count_trades_afresh_after_a_move, 3, "exec_ids_are_gapless"),

@@ -80,7 +80,7 @@ def amend_one_shards_side_of_a_home_trade(patch):
         (keep_a_kill_switch_to_one_shard, 8, "a_kill_switch_stops_every_shard"),
         (give_each_shard_the_firms_whole_limit, 17, "the_firms_limit_holds_over_all_shards"),
         (pass_on_no_home_fill, 2, "no_fill_is_lost every_break_has_a_cause"),
-        (amend_one_shards_side_of_a_home_trade, 29, "no_fill_is_lost"),
+        (amend_one_shards_side_of_a_home_trade, 2, "no_fill_is_lost every_break_has_a_cause"),
     ],
 )
 def test_the_auditor_catches_a_planted_bug_within_fifty_seeds(monkeypatch, plant, seed, rules):

@@ -73,8 +73,9 @@ class HomeMarket:
             fault = self._fate.dice.choice((Fault.BUST, Fault.CORRECT))
             across = near.shard != far.shard
             self._fate.paths["home_trade_across_shards"] += across
+            chance = 0.3 if across else 0.05  # few trades are across shards
             # The API looks at the far leg, since the shard that decides cannot.
-            if self._fate.strikes(fault, 0.05) and not (across and far.is_live):
+            if self._fate.strikes(fault, chance) and not (across and far.is_live):
                 self._amend(near, far, fault)
 
     def _add_partition(self, number: int, snapshot_every: int) -> None:
