@@ -22,6 +22,8 @@ from tests.end_of_day.street import open_street
 from tests.end_of_day.test_steps import DIVIDEND, SPLIT
 from tests.test_listeners import ORDER, Peer, free_ports
 
+pytestmark = pytest.mark.slow
+
 RESTING = {"quantity": "100", "limit_price": "9.90", "until": "working"}
 
 

@@ -17,6 +17,8 @@ from tests.api.deployment import ALL, BARE, letting
 from tests.api.desk import until
 from tests.api.marketplace import Marketplace
 
+pytestmark = pytest.mark.slow
+
 STANDING_BY = "passive: this node does not hold the home environment's lease"
 
 

@@ -37,6 +37,8 @@ from tests.access.firm import keep_out
 from tests.access.test_tls import PEM, PKCS8, certify
 from tests.api.desk import until
 
+pytestmark = pytest.mark.slow
+
 ORDER = {"11": "A1", "55": "ABC", "54": "1", "38": "500", "40": "2", "44": "9.90", "100": "XTSE"}
 
 

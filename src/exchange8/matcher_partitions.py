@@ -4,7 +4,7 @@ from exchange8.api.backend import Backend
 from exchange8.authorities import Authorities
 from exchange8.domain.config_brokerage import HomeBook
 from exchange8.matcher.store import SCHEMA
-from exchange8.router import reads
+from exchange8.peers.outdated import in_use
 from exchange8.runtime.database import Reader
 
 # One statement, so that the map is the one that the facts up to this end have left. A book leaves a
@@ -32,11 +32,8 @@ _SKIP = """
 
 
 async def add_partitions(authorities: Authorities, backend: Backend, config: HomeBook) -> None:
-    async with backend.reader.snapshot() as database:
-        placed = await reads.placements(database)
     # One that is no longer wanted runs until its books have moved off it.
-    in_use = [max(row.book_partition, row.moving_to or 0) + 1 for row in placed]
-    count = max([config.partitions, *in_use])
+    count = max(config.partitions, await in_use(SCHEMA.name, backend.reader))
     await skip_history(backend.reader, await authorities.reader(SCHEMA.name, SCHEMA.role), count)
     for number in range(count):
         partition = await authorities.add_partition(number, config.snapshot_every)

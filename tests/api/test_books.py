@@ -13,6 +13,8 @@ from tests.api.desk import until
 from tests.api.marketplace import TWO_PARTITIONS, fund, place
 from tests.cli.commands import finish
 
+pytestmark = pytest.mark.slow
+
 WITH_A_VENUE = 'venues = [{ mic = "HOME" }]'
 ROW = "env_id = $1 AND partition = 1"
 

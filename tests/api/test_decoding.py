@@ -1,6 +1,7 @@
 import gzip
 import json
 
+import pytest
 from msgspec.structs import replace
 
 from exchange8.api.app import ENDPOINTS
@@ -139,6 +140,7 @@ JSON_COLUMNS = """
         WHERE attname = 'env_id' AND relkind = 'r')"""
 
 
+@pytest.mark.slow
 async def test_no_odd_value_in_any_field_of_any_body_fails_the_node_or_a_later_query(desk):
     await desk.place(limit_price="9.90", strategy="001000100")
     await desk.route("A1", "returned")

@@ -13,6 +13,8 @@ from tests.api.deployment import ALL, BARE, ONE_PARTITION, letting, trading
 from tests.api.desk import until
 from tests.api.marketplace import fund, place
 
+pytestmark = pytest.mark.slow
+
 BUY = {"account": "A", "symbol": "ABC", "side": "buy", "quantity": 100, "limit_price": "9.90"}
 BUY |= {"destination": "HOME"}
 

@@ -24,6 +24,8 @@ from tests.api.desk import Desk, order
 from tests.api.marketplace import fund, place
 from tests.peers.nodes import settled
 
+pytestmark = pytest.mark.slow
+
 KILL = "/v1/admin/controls/kill/environment"
 AT_HOME = {"strategy": None, "destination": "HOME"}
 _numbers = count()

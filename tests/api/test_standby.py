@@ -2,8 +2,12 @@
 
 from contextlib import AsyncExitStack
 
+import pytest
+
 from tests.api.desk import until
 from tests.api.marketplace import TWO_PARTITIONS, fund, place
+
+pytestmark = pytest.mark.slow
 
 EXPIRE = "UPDATE sor.writer SET lease_until = now() WHERE env_id = $1"
 

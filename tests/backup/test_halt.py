@@ -51,6 +51,7 @@ async def reconcile(desk):
         await desk.node.backend.reconciler.reconcile("tester")
 
 
+@pytest.mark.slow
 async def test_two_environments_saved_under_load_come_back_whole_halted_and_repeat_no_id(
     new_database, tmp_path
 ):

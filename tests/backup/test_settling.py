@@ -8,6 +8,8 @@ import pytest
 
 from tests.end_of_day.street import open_street
 
+pytestmark = pytest.mark.slow
+
 MNO = {"symbol": "MNO", "quantity": "100", "limit_price": "42.60"}
 
 

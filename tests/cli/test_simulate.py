@@ -21,6 +21,7 @@ def test_one_seed_gives_one_history_in_any_process():
     assert json.loads(report(6, "1", jobs=1))["digest"] != json.loads(first)["digest"]
 
 
+@pytest.mark.slow
 def test_every_rule_holds_in_a_few_seeds_that_between_them_have_every_fault(run):
     """Any change to a fact shifts what each seed meets, so seeds are added until all is met."""
     rare = {

@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from itertools import pairwise
 
+import pytest
 from aiohttp import web
 
 from exchange8.access.tokens import Role
@@ -15,6 +16,8 @@ from exchange8.domain.settlement import AdvanceDay, DayStep
 from exchange8.sandbox.custodian import Distribution, Fault
 from tests.access.provider import answering
 from tests.api.desk import until
+
+pytestmark = pytest.mark.slow
 
 DATES = {"ex_date": "2024-06-05", "record_date": "2024-06-05"}
 SPLIT = {"symbol": "ABC", "kind": "split", "new_shares": 3, "old_shares": 2, **DATES}

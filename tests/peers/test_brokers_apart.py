@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from tests.api.desk import until
 from tests.api.marketplace import place
 from tests.peers.nodes import settled
 from tests.test_listeners import free_ports
+
+pytestmark = pytest.mark.slow
 
 SHARDED = """
 home_book = {{}}

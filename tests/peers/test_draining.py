@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from math import inf
 
 import aiohttp
+import pytest
 
 from exchange8 import draining, hosting
 from exchange8.domain.wire_nodes import NodeState
@@ -15,6 +16,8 @@ from tests.api.deployment import Landlord, trading
 from tests.api.desk import until
 from tests.api.marketplace import fund, place
 from tests.peers.nodes import readiness, settled
+
+pytestmark = pytest.mark.slow
 
 BOOK = "home_book = {}"
 BOOKS = "broker,clearing"

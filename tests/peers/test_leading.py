@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import pytest
+
 from exchange8.domain.units import to_price
 from exchange8.events.bus.service import Bus
 from tests.api.auditing import archive_all
@@ -13,6 +15,8 @@ from tests.events.bus.destinations import once_by_key, places
 from tests.events.bus.firm import stored
 from tests.feeds.test_market_data import Wired
 from tests.peers.nodes import VENUE, holds_quote, settled
+
+pytestmark = pytest.mark.slow
 
 MARKET_DATA = """
 [[connections]]

@@ -15,6 +15,8 @@ from exchange8.runtime.map_fence import MapFence
 from exchange8.runtime.store import Fenced
 from tests.api.desk import until
 
+pytestmark = pytest.mark.slow
+
 TWO = "shards = { routers = 2 }"
 EPOCH = "SELECT epoch FROM sor.writer WHERE env_id = $1 AND partition = $2"
 EXPIRE = "UPDATE clearing.writer SET lease_until = now() WHERE env_id = $1"

@@ -2,10 +2,14 @@
 
 from contextlib import AsyncExitStack
 
+import pytest
+
 from exchange8 import hosting
 from tests.api.deployment import BARE, ONE_PARTITION, Landlord
 from tests.api.desk import until
 from tests.peers.nodes import settled
+
+pytestmark = pytest.mark.slow
 
 
 async def test_a_writer_that_the_home_lead_s_node_does_not_want_is_taken_by_one_that_does(

@@ -23,6 +23,8 @@ from tests.api.marketplace import fund, place
 from tests.peers.nodes import QUOTE, VENUE, holds_quote, readiness, settled
 from tests.test_listeners import Peer, free_ports
 
+pytestmark = pytest.mark.slow
+
 BOOK = "home_book = {}\n" + VENUE
 APART = {
     "routing": ["router/0"],

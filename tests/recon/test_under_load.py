@@ -2,6 +2,10 @@ import asyncio
 from collections import Counter
 from random import Random
 
+import pytest
+
+pytestmark = pytest.mark.slow
+
 
 async def reconcile_under_flow(firm, buyer, seller, runs, turns):
     """At least so many runs, while each kind of work has at least so many turns."""

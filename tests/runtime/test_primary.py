@@ -22,7 +22,7 @@ from tests.hosts.postgres import PASSWORD, Postgres, url_of
 from tests.runtime import toy
 from tests.runtime.toy import until
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [pytest.mark.slow, pytest.mark.asyncio(loop_scope="module")]
 
 WAITING = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
 ADD_A_TALLY = "INSERT INTO toy.tally VALUES ($1, 0, 'a', 0, 'open')"

@@ -4,6 +4,8 @@ import asyncio
 import shutil
 from contextlib import AsyncExitStack
 
+import pytest
+
 from exchange8.domain.config_bus import Destination
 from exchange8.events.bus.jetstream import Names
 from exchange8.events.bus.letters import Mark
@@ -22,6 +24,8 @@ from tests.events.bus.firm import (
     in_stream,
     stored,
 )
+
+pytestmark = pytest.mark.slow
 
 
 async def trade(desk, times=1):
