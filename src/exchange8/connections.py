@@ -168,7 +168,9 @@ class Connections:
     def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
         if symbol in self._backend.reference.instruments:
             held = not self._backend.router.running.is_set()
-            self._halts[feed, symbol] = _Status(halted, self._backend.clock(), held)
+            # After a pause, it may have lain in the socket for all that time.
+            age_ns = 0 if halted else self._backend.member.mesh.cut_off_ns
+            self._halts[feed, symbol] = _Status(halted, self._backend.clock() - age_ns, held)
             self._halts_waiting.set()
 
     async def _pass_on_halts(self) -> None:

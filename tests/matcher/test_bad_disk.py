@@ -68,6 +68,19 @@ async def test_a_snapshot_that_cannot_be_read_falls_back_to_the_one_before(disk)
     assert (await Process(place).start()).journal.head.snapshots == 3
 
 
+async def test_it_trades_on_when_the_damage_is_where_the_next_snapshot_would_go(disk):
+    process = await Process(await disk.open()).start()
+    for batch in 1, 2:
+        await process.send(*orders(batch, 100))
+    place = await disk.flip("matcher.snapshot", b"<2.99>")
+
+    for trades in 1, 2:
+        again = await Process(place).start()
+        await again.send(Enter("A", f"seller {trades}", -1, 1, 1))
+        assert again.journal.replica.engine.listings["A"].trades == trades
+    assert await breaks(place) == [("damaged_snapshot", "0/2"), ("damaged_snapshot", "0/3")]
+
+
 async def test_a_block_that_cannot_be_read_stops_the_partition_and_is_named(disk):
     process = await Process(await disk.open()).start()
     for batch in 1, 2, 3:

@@ -5,6 +5,7 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from exchange8.domain.core import Key
 from exchange8.domain.home_book import Adopt, Enter, Release
 from exchange8.domain.units import SECOND
 from exchange8.matcher.core.matcher import Matcher
@@ -79,12 +80,13 @@ async def test_a_large_snapshot_has_more_lease_and_patience(place, monkeypatch):
     store, terms = place.store("one", LONG_NS, 0), []
     position, call = await store.take_over(), store._call
 
-    def noting(function, lease_ns, *arguments, timeout_s):
-        terms.append((lease_ns, timeout_s))
-        return call(function, lease_ns, *arguments, timeout_s=timeout_s)
+    def noting(function, first, *arguments, timeout_s):
+        terms.append((first, timeout_s))
+        return call(function, first, *arguments, timeout_s=timeout_s)
 
     with monkeypatch.context() as patch:
         patch.setattr(store, "_call", noting)
         await store.commit(replace(position, batch=1), [Snapshot("1", 1, bytes(21 << 20))])
         await store.commit(replace(position, batch=2), [Snapshot("2", 2, b"small")])
-    assert terms == [(LONG_NS + 2 * SECOND, TIMEOUT_S + 2), (LONG_NS, TIMEOUT_S)]
+        await store.fetch([Key("snapshot", "1")])
+    assert terms == [(LONG_NS + 2 * SECOND, TIMEOUT_S + 2), (LONG_NS, TIMEOUT_S), (None, 120)]

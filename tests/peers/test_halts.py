@@ -71,6 +71,21 @@ async def test_a_new_leader_undoes_no_change_that_came_after_it_heard(
         assert await halted_once_it_has_spoken(other) == in_force
 
 
+@pytest.mark.slow
+async def test_a_resumption_that_a_node_reads_as_it_wakes_lifts_no_halt_from_its_pause(marketplace):
+    async with AsyncExitStack() as stack:
+        async with marketplace.serving("") as leader:
+            other = await stack.enter_async_context(marketplace.serving("", "two"))
+            await settled(leader, other, one=WRITERS, two=[])
+            hears(leader, "ABC", True)
+            await leader.when("/v1/admin/status", halts("ABC"))
+            mesh, backend = other.node.deployment.mesh, other.node.backend
+            signed_s, mesh._signed_s = mesh._signed_s, mesh._signed_s - 600
+            hears(other, "ABC", False, backend.clock() + 300 * SECOND)
+            mesh._signed_s = signed_s
+        assert await halted_once_it_has_spoken(other) == ["ABC"]
+
+
 async def test_a_node_that_was_not_leading_for_a_moment_still_ends_its_own_halt(marketplace):
     async with marketplace.serving("") as desk:
         hears(desk, "ABC", True)

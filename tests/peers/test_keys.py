@@ -120,6 +120,15 @@ def test_a_node_that_vanishes_has_time_to_return_counted_from_the_end_of_any_out
     assert seen == [[ISSUER]] * RETURN_S + [[]]
 
 
+def test_a_node_that_restarts_is_waited_for_until_it_has_shown_its_keys():
+    keys, own = given_way()
+    again = entry("right", {})
+    again.certificate = b"of its next run"
+    assert keys.compare(own, [own, again], 1) == [ISSUER]
+    again.keys = keys.ours
+    assert keys.compare(own, [own, again], 2) == []
+
+
 def test_a_node_that_drains_is_not_waited_for_whether_its_row_or_its_link_says_so():
     keys, own = given_way()
     assert keys.compare(own, [own, entry("right", {})], 1) == []

@@ -68,7 +68,7 @@ async def test_a_standby_leaves_the_lead_to_a_node_that_has_every_writer(
             await runs(fresh, each)
 
 
-async def test_a_node_that_would_pass_a_switch_to_only_some_shards_is_not_ready_and_refuses(
+async def test_a_node_that_lacks_a_running_shard_is_not_ready_and_takes_only_what_stops_trading(
     marketplace,
 ):
     async with AsyncExitStack() as stack:
@@ -79,5 +79,9 @@ async def test_a_node_that_would_pass_a_switch_to_only_some_shards_is_not_ready_
         await old.when("/v1/admin/nodes", lambda view: "router/1" in view["nodes"][-1]["writers"])
         ready = await old.send("GET", "/v1/ready")
         kill = await old.send("PUT", "/v1/admin/controls/kill/symbol:ABC", {"reason": "a drill"})
-        assert (ready.status, kill.status) == (503, 503)
+        lift = await old.send("DELETE", "/v1/admin/controls/kill/symbol:ABC")
+        assert (ready.status, kill.status, lift.status) == (503, 503, 503)
+        assert kill.body["detail"].startswith("it is in force")
+        shards = "SELECT count(*) FROM sor.routing_control WHERE env_id = $1 AND active"
+        await until(lambda: old.database.fetchval(shards, old.environment), lambda n: n == 2)
         assert "router/1 has been added" in ready.body["detail"]

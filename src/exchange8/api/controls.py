@@ -5,7 +5,7 @@ from msgspec import json
 from exchange8.access.policy import Action
 from exchange8.api.backend import Backend
 from exchange8.api.endpoints import Call, Endpoint, Parameters
-from exchange8.api.routers import switch
+from exchange8.api.routers import Unconfirmed, switch
 from exchange8.control import manifests
 from exchange8.domain.core import Reconfigured
 from exchange8.domain.errors import Code, Refusal
@@ -23,6 +23,7 @@ from exchange8.domain.wire_admin import (
     ResumeBody,
     Scope,
 )
+from exchange8.peers import outdated
 from exchange8.recon import signing
 from exchange8.router import reads
 
@@ -44,7 +45,13 @@ async def set_control(call: Call) -> Reached:
     minutes = body.minutes or (SELF_HELP_MINUTES if kind is ControlKind.SELF_HELP else None)
     lasts_ns = minutes and minutes * 60 * SECOND
     command = SetControl(kind, call.parameters.scope, call.actor, body.reason, lasts_ns)
-    return Reached(await switch(call.backend, command))
+    reached = await switch(backend := call.backend, command)
+    try:
+        outdated.refuse_by_the_others(backend.member, backend.tenancy.environment)
+    except Refusal as refusal:
+        why = "it is in force, and every shard takes it up, but this node cannot confirm that"
+        raise Unconfirmed(Code.UNAVAILABLE, f"{why}: {refusal.detail}") from None
+    return Reached(reached)
 
 
 async def lift(call: Call) -> Status:
@@ -111,7 +118,16 @@ async def _live_orders(backend: Backend) -> int:
 
 _ONE = "/v1/admin/controls/{kind}/{scope}"
 ENDPOINTS = (
-    Endpoint("PUT", _ONE, Action.OPERATE, set_control, Reached, ControlBody, OneControl),
+    Endpoint(
+        "PUT",
+        _ONE,
+        Action.OPERATE,
+        set_control,
+        Reached,
+        ControlBody,
+        OneControl,
+        stops_trading=True,
+    ),
     Endpoint("DELETE", _ONE, Action.OPERATE, lift, Status, None, Lifting),
     Endpoint("POST", "/v1/admin/cancel-all", Action.OPERATE, cancel_all, Reached, CancelAllBody),
     Endpoint("POST", "/v1/admin/reload", Action.OPERATE, reload, Reloaded),

@@ -125,6 +125,7 @@ class Endpoint(Struct, frozen=True):
     status: int = 200
     keyed: Keyed = Keyed.NEVER
     feature: Feature | None = None  # that must be on
+    stops_trading: bool = False  # so even an outdated node takes it
 
 
 def exact(field: str, value: Decimal) -> int:

@@ -51,7 +51,7 @@ class Gate:
             why = f"{who} may not do {action}"
             await _deny(backend, request, endpoint, principal, why)
             raise Refusal(Code.FORBIDDEN, f"{why}; use another role, or ask an administrator")
-        if endpoint.method != "GET" and action not in OF_THE_DEPLOYMENT:
+        if not (endpoint.method == "GET" or action in OF_THE_DEPLOYMENT or endpoint.stops_trading):
             outdated.refuse_by_the_others(backend.member, tenancy.environment)
         return Call(deployment, backend, request, principal, grant, endpoint, self.admit)
 

@@ -51,6 +51,7 @@ class Journalled:
         # A core has had the replica, and may have applied what was not committed.
         self._lent = False
         self._damaged: dict[int, str] = {}  # every snapshot that it has had to pass over
+        self._untold: dict[int, str] = {}  # the core takes them from here, to open their breaks
         self._snapshot_due = 0  # the seq at which it is
 
     async def take_over(self) -> Position:
@@ -62,28 +63,41 @@ class Journalled:
     async def load(self) -> list[Row]:
         rows, replica = await self._catch_up()
         self._lent = True
-        return [*rows, Recovered(self._partition, replica.engine, self._damaged)]
+        self._untold = dict(self._damaged)  # the core may have opened breaks that were not stored
+        return [*rows, Recovered(self._partition, replica.engine, self._untold)]
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:
         return await self._store.fetch(keys)
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         """The commands, and all that they caused, are stored together or not at all."""
-        replica, snapshots = self.replica, self.head.snapshots
+        replica = self.replica
         assert replica
         stored = [
             replica.seal(row, position.epoch) if type(row) is Applied else row for row in rows
         ]
-        if replica.engine.seq >= self._snapshot_due:
-            if self._keeper:
-                self._keeper.brace()
-            snapshots += 1
-            stored.append(replica.snapshot(snapshots))
-            self._plan_snapshot(replica)
-        if (replica.blocks, snapshots) != (self.head.blocks, self.head.snapshots):
-            self.head = Head(self.head.name, replica.blocks, replica.hash, snapshots)
-            stored.append(self.head)
-        await self._store.commit(position, stored)
+        if replica.engine.seq < self._snapshot_due:
+            await self._commit(position, stored, replica, self.head.snapshots)
+            return
+        if self._keeper:
+            self._keeper.brace()
+        number = self.head.snapshots + 1
+        self._plan_snapshot(replica)
+        try:
+            await self._commit(position, [*stored, replica.snapshot(number)], replica, number)
+        except Unreadable as error:  # the journal is the record, so trading need not stop
+            await self._commit(position, stored, replica, number - 1)
+            self._report(number, f"cannot be stored: {error}. Each start replays more until it can")
+
+    async def _commit(
+        self, position: Position, rows: list[Row], replica: Replica, snapshots: int
+    ) -> None:
+        head = self.head
+        if (replica.blocks, snapshots) != (head.blocks, head.snapshots):
+            head = Head(head.name, replica.blocks, replica.hash, snapshots)
+            rows = [*rows, head]
+        await self._store.commit(position, rows)
+        self.head = head
 
     async def close(self) -> None:
         await self._store.close()
@@ -146,12 +160,17 @@ class Journalled:
                 replica = await read_snapshot(self._store, number)
                 break
             except Damaged as error:
-                self._damaged[number], fell_back = f"snapshot {number} is damaged: {error}", True
-                log.error("partition %d: %s", self._partition, self._damaged[number])
+                instead = "The books were recovered from the snapshot before, and the journal"
+                self._report(number, f"is damaged: {error}. {instead}")
+                fell_back = True
         self._plan_snapshot(replica)
         if fell_back:
             self._snapshot_due = 0
         return replica
+
+    def _report(self, snapshot: int, what: str) -> None:
+        self._damaged[snapshot] = self._untold[snapshot] = f"snapshot {snapshot} {what}"
+        log.error("partition %d: %s", self._partition, self._damaged[snapshot])
 
     def _plan_snapshot(self, replica: Replica) -> None:
         """A large book waits longer, so that snapshots never cost more than the journal does."""

@@ -20,7 +20,7 @@ from msgspec import json
 
 from exchange8.domain.errors import InputError, Refusal
 from exchange8.domain.roles import Roles
-from exchange8.domain.units import to_datetime
+from exchange8.domain.units import SECOND, to_datetime
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers.identity import Identity
 from exchange8.peers.keys import Keys, complaint
@@ -118,6 +118,11 @@ class Mesh:
     def is_cut_off(self) -> bool:
         """From the database, for as long as a lease. So it may have missed a revocation."""
         return monotonic() > self._signed_s + SILENCE_S
+
+    @property
+    def cut_off_ns(self) -> int:
+        """For how long it has been so, or paused."""
+        return int((monotonic() - self._signed_s) * SECOND) if self.is_cut_off else 0
 
     @property
     def odd_keys(self) -> str:

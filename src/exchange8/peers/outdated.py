@@ -36,7 +36,7 @@ async def by_the_database(seats: Container[str], readers: Mapping[str, Reader]) 
 
 
 def refuse_by_the_others(member: Member, environment: str) -> None:
-    """If one runs a shard that we lack, our cancels and kill switches would not reach it."""
+    """If one runs a shard that we lack, our requests would not reach it."""
     for peer in member.mesh.peers.values():
         holding = peer.news.environments.get(environment)
         for source in holding.writers if holding else ():

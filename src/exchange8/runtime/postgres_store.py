@@ -21,6 +21,7 @@ from exchange8.runtime.tables import Schema, Table
 # SQLSTATE classes that blame a row: cardinality, data, integrity, limits and a trigger's RAISE.
 # asyncpg reports a value that it cannot encode as a fault of data too.
 _ROW_FAULTS = ("21", "22", "23", "54", "P0")
+_DAMAGE = ("XX001", "XX002", "58030")  # to a table's page, an index's, or the disk under them
 _LOAD_TIMEOUT_S = 120
 _USUAL_ROWS, _ROWS_A_SECOND = 10_000, 1000  # a commit with more is given time for them
 _BYTES_A_SECOND = 10 << 20  # and for its bulky columns
@@ -69,7 +70,9 @@ class PostgresStore:
             [key.value for key in keys if key.column == column] or None
             for column in self._schema.key_columns
         )
-        return _rows(self._schema.fetched, await self._call("fetch_rows", *values))
+        timeout_s = _LOAD_TIMEOUT_S if self._schema.bulky else TIMEOUT_S
+        found = await self._call("fetch_rows", *values, timeout_s=timeout_s)
+        return _rows(self._schema.fetched, found)
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         groups = self._schema.sort(rows)
@@ -129,7 +132,7 @@ class PostgresStore:
                 raise Fenced(str(error)) from None
             if state.startswith(_ROW_FAULTS):
                 raise RowRefused(str(error)) from error
-            if function == "fetch_rows" and isinstance(error, asyncpg.DataCorruptedError):
+            if state in _DAMAGE:
                 raise Unreadable(f"PostgreSQL's files are damaged: {error}") from error
             self._disconnect()
             name = function if isinstance(function, str) else "commit_batch"

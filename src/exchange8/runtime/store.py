@@ -35,7 +35,7 @@ class StoreAway(StoreError):
 
 
 class Unreadable(StoreAway):
-    """What a read asked for is damaged on the disk. Other rows may still be read."""
+    """It met a damaged part of the disk, and wrote nothing. Other parts may still serve."""
 
 
 class Store(Protocol):

@@ -95,7 +95,7 @@ class Schema:
             raise ValueError(f"a row's type picks its table, and two tables of {name} share one")
         self.keys: list[Callable[[Row], object]] = [attrgetter(*table.key) for table in self.tables]
         self.upserted = {n for n, table in enumerate(self.tables) if table.write is Write.UPSERT}
-        self._bulky = [(n, attrgetter(t.bulky)) for n, t in enumerate(self.tables) if t.bulky]
+        self.bulky = [(n, attrgetter(t.bulky)) for n, t in enumerate(self.tables) if t.bulky]
 
     @property
     def role(self) -> str:
@@ -126,7 +126,7 @@ class Schema:
 
     def bulk(self, groups: dict[int, list[Row]]) -> int:
         """The bytes in the bulky columns of rows that have been sorted."""
-        return sum([len(column(row)) for n, column in self._bulky for row in groups.get(n, ())])
+        return sum([len(column(row)) for n, column in self.bulky for row in groups.get(n, ())])
 
 
 def service_role(schema: str) -> str:

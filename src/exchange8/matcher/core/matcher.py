@@ -43,7 +43,7 @@ MOST_MOVED = 250_000  # orders
 
 
 class Recovered(Struct):
-    """The books as the journal leaves them, and the snapshots that had to be passed over."""
+    """The books as the journal leaves them, and the bad snapshots that still need a break."""
 
     partition: int
     engine: Engine
@@ -57,12 +57,11 @@ class Matcher:
         self._applied: Applied | None = None
         self._prints: list[PrintView] = []  # this batch's
         self._pacer = DepthPacer()
-        self._damaged: dict[int, str] = {}  # the snapshots that still need a break
 
     def restore(self, rows: Iterable[Row]) -> None:
         for row in rows:
             if isinstance(row, Recovered):
-                self._recovered, self._damaged = row, dict(row.damaged)
+                self._recovered = row
                 self._pacer.changed = dict.fromkeys(sorted(row.engine.listings))
             elif isinstance(row, Restoration):
                 self._restoration = row
@@ -100,9 +99,8 @@ class Matcher:
         out.facts.append(Fact(OUTCOME, outcome, item.symbol))
 
     def tick(self, now_ns: int, out: Effects) -> int | None:
-        while self._damaged:  # any reload can find one, and not only a takeover's
-            number, why = self._damaged.popitem()
-            detail = f"{why}. The books were recovered from the snapshot before, and the journal"
+        while self._recovered.damaged:  # any reload or commit can find one
+            number, detail = self._recovered.damaged.popitem()
             subject = f"{self._recovered.partition}/{number}"
             out.rows.append(Break("damaged_snapshot", subject, detail, now_ns))
         for symbol in self._pacer.due(now_ns):
