@@ -100,7 +100,7 @@ def _show_ratio(label, ratio):
 def run(url):
     print("\nA cancel of any order, journalled, at the median")
     each_ns = {}
-    for resting in FEW, MANY:
+    for resting in FEW, MANY:  # not by turns: a large book's scattered heap would slow the small
         each_ns[resting], longest_ns = uvloop.run(_journalled_ns(url, resting))
         longest = f"the longest batch, snapshots included: {longest_ns / 1e6:.0f} ms"
         show(f"{resting:,} resting", f"{each_ns[resting]:9.0f} ns   {longest}")
