@@ -42,7 +42,7 @@ class Backlog(Generic[T]):
         self._lane_stands = _Spell(patience_ms)
         self._queue_stands = _Spell(patience_ms)
         self._braked = _Spell(patience_ms)
-        self._flooded = False
+        self._pressed = self._flooded = False  # the first is so while any of those spells lasts
         self._crowded_ns = self._stood_ns = -inf
 
     def __len__(self) -> int:
@@ -89,9 +89,14 @@ class Backlog(Generic[T]):
 
     def take(self) -> tuple[list[T], list[T]]:
         """The next batch, in the order of arrival, and the new work that is to wait no longer."""
-        batch: list[T] = []
-        now_ns, lane, braked = self._clock(), self._lane, self._must_wait()
-        new = 0
+        lane, braked = self._lane, self._must_wait()
+        if not (lane or braked or self._pressed) and len(self._queue) <= ALWAYS_WELCOME:
+            # The usual case, with nothing to time. The rest was a tenth of a FIX round trip.
+            batch, self._went = list(self._queue), self._came
+            self._queue.clear()
+            self._messages.clear()
+            return batch, []
+        batch, now_ns, new = [], self._clock(), 0
         while lane and not braked and new < NEW_IN_A_BATCH:
             self._move(lane[0].after - self._went, batch)
             if len(batch) == MAX_BATCH:
@@ -111,7 +116,7 @@ class Backlog(Generic[T]):
         return entries
 
     def _must_wait(self) -> bool:
-        return any(brake() for brake in self.brakes)
+        return bool(self.brakes) and any(brake() for brake in self.brakes)
 
     def _is_too_slow(self) -> bool:
         """A burst may wait. A lane that stands may hold only what we get through in the time."""
@@ -131,6 +136,7 @@ class Backlog(Generic[T]):
         self._lane_stands.note(bool(self._lane), now_ns)
         self._queue_stands.note(bool(self._queue), now_ns)
         self._braked.note(braked, now_ns)
+        self._pressed = bool(self._lane or self._queue or braked)
         self._flooded = self._crowd_stands(now_ns) or self._braked.is_long(now_ns)
 
     def _crowd_stands(self, now_ns: int) -> bool:
