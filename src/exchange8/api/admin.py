@@ -38,9 +38,8 @@ async def health(call: Call) -> Status:
 
 async def ready(call: Call) -> Status:
     """Each writer runs, here or on a node that this one can reach. Venues may still be down."""
-    if why := call.deployment.mesh.why_not_ready:
+    if why := call.deployment.mesh.why_not_ready or outdated.by_the_others(call.backend.member):
         raise Refusal(Code.UNAVAILABLE, why)
-    outdated.refuse_by_the_others(call.backend.member, call.backend.tenancy.environment)
     for authority in call.backend.essential:
         if authority.trouble:
             why = f"the writer of {authority.name} is starting, recovering or passive"

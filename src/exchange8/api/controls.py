@@ -45,12 +45,10 @@ async def set_control(call: Call) -> Reached:
     minutes = body.minutes or (SELF_HELP_MINUTES if kind is ControlKind.SELF_HELP else None)
     lasts_ns = minutes and minutes * 60 * SECOND
     command = SetControl(kind, call.parameters.scope, call.actor, body.reason, lasts_ns)
-    reached = await switch(backend := call.backend, command)
-    try:
-        outdated.refuse_by_the_others(backend.member, backend.tenancy.environment)
-    except Refusal as refusal:
+    reached = await switch(call.backend, command)
+    if lacking := outdated.by_the_others(call.backend.member):
         why = "it is in force, and every shard takes it up, but this node cannot confirm that"
-        raise Unconfirmed(Code.UNAVAILABLE, f"{why}: {refusal.detail}") from None
+        raise Unconfirmed(Code.UNAVAILABLE, f"{why}: {lacking}")
     return Reached(reached)
 
 

@@ -51,8 +51,9 @@ class Gate:
             why = f"{who} may not do {action}"
             await _deny(backend, request, endpoint, principal, why)
             raise Refusal(Code.FORBIDDEN, f"{why}; use another role, or ask an administrator")
-        if not (endpoint.method == "GET" or action in OF_THE_DEPLOYMENT or endpoint.stops_trading):
-            outdated.refuse_by_the_others(backend.member, tenancy.environment)
+        exempt = endpoint.method == "GET" or action in OF_THE_DEPLOYMENT or endpoint.stops_trading
+        if not exempt and (why := outdated.by_the_others(backend.member)):
+            raise Refusal(Code.UNAVAILABLE, why)
         return Call(deployment, backend, request, principal, grant, endpoint, self.admit)
 
     async def refused(self, call: Call, refusal: Refusal) -> None:

@@ -76,6 +76,12 @@ class Member:
     def versions(self) -> dict[Peer, int]:
         return {peer: holding.version for peer, holding in self._holdings()}
 
+    @property
+    def unseated(self) -> list[str]:
+        """The writers that another node runs, and that this one has not built."""
+        theirs = (source for _, holding in self._holdings() for source in holding.writers)
+        return [source for source in theirs if source not in self.seats]
+
     def is_orphan(self, source: str, lead: str) -> bool:
         """The writer that it goes with here is run by a node that would never take it."""
         return bool((peer := self.holder(lead)) and not peer.roles.covers(source))

@@ -5,7 +5,6 @@ Its configuration need not show that, since a shard runs on after it has left th
 
 from collections.abc import Container, Mapping
 
-from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.roles import role_of
 from exchange8.peers.member import Member
 from exchange8.runtime.database import Reader
@@ -35,13 +34,9 @@ async def by_the_database(seats: Container[str], readers: Mapping[str, Reader]) 
     return ""
 
 
-def refuse_by_the_others(member: Member, environment: str) -> None:
-    """If one runs a shard that we lack, our requests would not reach it."""
-    for peer in member.mesh.peers.values():
-        holding = peer.news.environments.get(environment)
-        for source in holding.writers if holding else ():
-            if source not in member.seats and _is_a_further_shard(source):
-                raise Refusal(Code.UNAVAILABLE, _lacking(source))
+def by_the_others(member: Member) -> str:
+    """If one runs a shard that we lack, our requests would not reach it. Says so, if so."""
+    return next((_lacking(source) for source in member.unseated if _is_a_further_shard(source)), "")
 
 
 def _is_a_further_shard(source: str) -> bool:
