@@ -1,7 +1,7 @@
 """Every node hears a feed's halts, at its own pace."""
 
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, asynccontextmanager
 
 import pytest
 
@@ -33,11 +33,18 @@ def halts(*symbols):
     return lambda view: sorted(each["scope"] for each in view["controls"]) == list(symbols)
 
 
+@asynccontextmanager
+async def leader_and_survivor(marketplace, stack):
+    """The leader stops on leaving. The other lasts as long as the stack."""
+    async with marketplace.serving("") as leader:
+        other = await stack.enter_async_context(marketplace.serving("", "two"))
+        await settled(leader, other, one=WRITERS, two=[])
+        yield leader, other
+
+
 async def test_a_node_that_lags_lifts_no_later_halt_and_a_new_leader_says_the_latest(marketplace):
     async with AsyncExitStack() as stack:
-        async with marketplace.serving("") as leader:
-            other = await stack.enter_async_context(marketplace.serving("", "two"))
-            await settled(leader, other, one=WRITERS, two=[])
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
             hears(leader, "ABC", True)
             await leader.when("/v1/admin/status", halts("ABC"))
             hears(other, "ABC", False)  # the end of an earlier one
@@ -58,9 +65,7 @@ async def test_a_new_leader_undoes_no_change_that_came_after_it_heard(
     marketplace, resumed_s, halted_s, in_force
 ):
     async with AsyncExitStack() as stack:
-        async with marketplace.serving("") as leader:
-            other = await stack.enter_async_context(marketplace.serving("", "two"))
-            await settled(leader, other, one=WRITERS, two=[])
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
             clock = leader.node.backend.clock
             hears(other, "ABC", False, clock() + resumed_s * SECOND)
             hears(leader, "ABC", True)
@@ -74,9 +79,7 @@ async def test_a_new_leader_undoes_no_change_that_came_after_it_heard(
 @pytest.mark.slow
 async def test_a_resumption_that_a_node_reads_as_it_wakes_lifts_no_halt_from_its_pause(marketplace):
     async with AsyncExitStack() as stack:
-        async with marketplace.serving("") as leader:
-            other = await stack.enter_async_context(marketplace.serving("", "two"))
-            await settled(leader, other, one=WRITERS, two=[])
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
             hears(leader, "ABC", True)
             await leader.when("/v1/admin/status", halts("ABC"))
             mesh, backend = other.node.deployment.mesh, other.node.backend
