@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
@@ -15,8 +14,7 @@ from exchange8.api.backend import Backend, QuoteSource
 from exchange8.api.routers import Unconfirmed, switch
 from exchange8.domain.config import Config, Connection
 from exchange8.domain.errors import Code, InputError, Refusal, SetupError
-from exchange8.domain.operations import SetHalt
-from exchange8.domain.units import SECOND
+from exchange8.domain.operations import FEED_AHEAD_NS, SetHalt
 from exchange8.feeds.market_data import MarketDataFeed
 from exchange8.feeds.receiver import FeedReceiver
 from exchange8.feeds.tap import Tap
@@ -27,7 +25,6 @@ from exchange8.runtime.logs import conceal
 from exchange8.runtime.tasks import Work, spawn, stop
 
 _HALT_RETRY_S = 0.05
-_NODES_DIFFER_NS = 10 * SECOND  # at most, in their clocks and in when they hear a feed
 LEGS_DEPEND_ON = ("mic", "role", "shard", "begin_string", "symbols")
 # A session that is up stays up through a change to any other key.
 _NEED_A_NEW_LOGON = (
@@ -62,13 +59,6 @@ def prepare(config: Config) -> Prepared:
     return Prepared(settings | doors.settings, contexts, digests, doors)
 
 
-@dataclass
-class _Status:
-    halted: bool
-    heard_ns: int
-    held: bool  # while this node did not lead, so another may have acted on later news
-
-
 class Connections:
     def __init__(self, backend: Backend, on_failure: Callable[[BaseException], None]) -> None:
         self._backend = backend
@@ -81,8 +71,8 @@ class Connections:
         )
         self._dialling: list[asyncio.Task[None]] = []
         self._feeds: list[tuple[object, QuoteSource, asyncio.Task[None]]] = []  # with their terms
-        self._halts: dict[tuple[str, str], _Status] = {}
-        self._passed_on_ns: dict[tuple[str, str], int] = {}
+        self._heard: dict[tuple[str, str], SetHalt] = {}  # the latest, by feed and symbol
+        self._halts: dict[tuple[str, str], SetHalt] = {}  # of those, the uncommitted
         self._halts_waiting = asyncio.Event()
         self._passing_halts = self._spawn(self._pass_on_halts())
 
@@ -165,35 +155,42 @@ class Connections:
     def _spawn(self, work: Work) -> asyncio.Task[None]:
         return spawn(work, self._on_failure)
 
-    def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
-        if symbol in self._backend.reference.instruments:
-            held = not self._backend.router.running.is_set()
-            # After a pause, it may have lain in the socket for all that time.
-            age_ns = 0 if halted else self._backend.member.mesh.cut_off_ns
-            self._halts[feed, symbol] = _Status(halted, self._backend.clock() - age_ns, held)
-            self._halts_waiting.set()
+    def _on_status(self, feed: str, symbol: str, halted: bool, said_ns: int | None) -> None:
+        """Its time puts it in order with what other nodes have heard, however far behind we are.
+
+        Sequence numbers cannot, since they start again each day or with each connection.
+        """
+        backend = self._backend
+        if symbol not in backend.reference.instruments:
+            return
+        now_ns = backend.clock()
+        if said_ns is None or said_ns > now_ns + FEED_AHEAD_NS:
+            # After a pause, a resumption may have lain in the socket for all that time.
+            said_ns = now_ns - (0 if halted else backend.member.mesh.cut_off_ns)
+        if last := self._heard.get((feed, symbol)):  # it is the later, even if the times are level
+            said_ns = max(said_ns, (last.said_ns or 0) + (halted != last.halted))
+        halt = SetHalt(symbol, halted, feed, said_ns)
+        self._heard[feed, symbol] = self._halts[feed, symbol] = halt
+        self._halts_waiting.set()
 
     async def _pass_on_halts(self) -> None:
         """A feed says it once, so each is kept until a shard of the router has committed it."""
         while True:
             await self._halts_waiting.wait()
             refused = False
-            for status in self._halts.values():
-                status.held |= not self._backend.router.running.is_set()
-            for (feed, symbol), status in list(self._halts.items()):
-                if not self._speaks_for_the_feeds(status.halted):
+            for key, halt in list(self._halts.items()):
+                if not self._speaks_for_the_feeds(halt.halted):
                     continue
                 try:
-                    await self._commit(self._as_command(feed, symbol, status))
+                    await self._commit(halt)
                 except Unconfirmed:
                     pass  # the others have it from that shard
                 except Refusal as refusal:
                     if refusal.code is not Code.SET_ASIDE:  # which is a break, and would be again
                         refused = True
                         break
-                self._passed_on_ns[feed, symbol] = self._backend.clock()
-                if self._halts[feed, symbol] is status:
-                    del self._halts[feed, symbol]
+                if self._halts[key] is halt:
+                    del self._halts[key]
             if not self._halts:
                 self._halts_waiting.clear()
             elif not self._backend.router.running.is_set() or refused:
@@ -203,20 +200,10 @@ class Connections:
         """Only our own shard may lift one, for it refuses a leader that was paused and replaced."""
         if not halt.halted:
             await self._backend.router.ask_here(halt, first=True)
-            halt = SetHalt(halt.symbol, False, halt.source, as_of_ns=0)  # only tells the others
-        await switch(self._backend, halt)
-
-    def _as_command(self, feed: str, symbol: str, status: _Status) -> SetHalt:
-        """If it is too near another node's change to tell which came first, a halt wins."""
-        if not status.held:
-            return SetHalt(symbol, status.halted, feed)
-        if status.halted:
-            return SetHalt(symbol, True, feed, status.heard_ns + _NODES_DIFFER_NS)
-        own_ns = self._passed_on_ns.get((feed, symbol), 0)
-        return SetHalt(symbol, False, feed, max(status.heard_ns - _NODES_DIFFER_NS, own_ns))
+        await switch(self._backend, halt)  # a repeat only tells the others
 
     def _speaks_for_the_feeds(self, halted: bool) -> bool:
-        """Every node hears them, and one that lags must not lift a later halt. So the leader does.
+        """Every node hears them, and one is enough to act on them. So the leader does.
 
         The others keep the latest, in case they come to lead. With no leader, any may halt.
         """

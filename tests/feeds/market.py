@@ -55,8 +55,9 @@ class Market(Scripted):
         self.opening = self.open()
 
     def _new_core(self):
-        def on_status(*status):
-            self.statuses.append(status)
+        def on_status(symbol, halted, said_ns):
+            self.statuses.append((symbol, halted))
+            self.said_ns = said_ns
 
         parts = self._connection, Limits(), self.board, on_status, self.ledger
         return MarketDataCore(self.settings, partial(Subscriber, *parts))

@@ -62,7 +62,10 @@ async def wired(version):
     serving = asyncio.create_task(both.venue.run())
     async with await both.links.listen(both.venue, "127.0.0.1", 0) as server:
         terms = connection(server.sockets[0].getsockname()[1], version, reconnect_ms=1)
-        settings, on_status = initiator_settings(terms, Limits()), both.halts.__setitem__
+        settings, on_status = (
+            initiator_settings(terms, Limits()),
+            lambda *s: both.halts.update([s[:2]]),
+        )
         both.feed = MarketDataFeed(
             terms, settings, None, Limits(), both.board, time.time_ns, on_status
         )

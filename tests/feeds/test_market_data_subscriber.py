@@ -146,4 +146,5 @@ def test_halts_and_resumptions_are_passed_on_and_a_resumption_fetches_the_book()
     market.says(*(f"35=f|55=XYZ.TO|326={status}" for status in (2, 5, 3)))
     market.says("35=f|55=ABC|326=17", "35=f|55=OTHER|326=2")
     assert market.statuses == [("XYZ", True), ("XYZ", False), ("ABC", False)]
+    assert market.said_ns == market.ledger.tap.now_ns
     assert subscribed(market.wait(1)) == ["3-XYZ"]

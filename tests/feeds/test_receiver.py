@@ -35,7 +35,12 @@ class Node:
         )
         self.board, self.halts = QuoteBoard({"ABC"}, SECOND), {}
         self.receiver = FeedReceiver(
-            feed, Limits(), self.board, lambda: NOW, self.halts.__setitem__, interface=HERE
+            feed,
+            Limits(),
+            self.board,
+            lambda: NOW,
+            lambda *s: self.halts.update([s[:2]]),
+            interface=HERE,
         )
 
     @asynccontextmanager

@@ -19,7 +19,7 @@ class Listener:
         self.statuses = []
         self.board = QuoteBoard(("ABC", "XYZ"), 2 * SECOND)
         feed = Feed(host="127.0.0.1", port=1, mic=mic, **feed)
-        self.stream = FeedStream(feed, Limits(), self.board, lambda *s: self.statuses.append(s))
+        self.stream = FeedStream(feed, Limits(), self.board, lambda *s: self.statuses.append(s[:2]))
 
     def hear(self, *chunks, after_s=0):
         self.now += after_s * SECOND

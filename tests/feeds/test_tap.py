@@ -38,7 +38,7 @@ class Listener(Heard):
         self.stream = FeedStream(feed, Limits(), self.board, self._on_status, tap)
 
     def _on_status(self, *status):
-        self.statuses.append(status)
+        self.statuses.append(status[:2])
 
     def hear(self, *chunks):
         for chunk in chunks:

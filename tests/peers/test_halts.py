@@ -1,24 +1,32 @@
 """Every node hears a feed's halts, at its own pace."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 
 import pytest
 
+from exchange8.domain.config import Feed, Limits
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import SECOND
+from exchange8.feeds.stamp import encode_status
+from exchange8.feeds.stream import FeedStream
 from tests.api.desk import until
 from tests.peers.nodes import settled
 
 WRITERS = ["router/0", "broker/0", "clearing/0", "views"]
+AN_HOUR_AGO_NS = time.time_ns() - 3600 * SECOND
+FEED = Feed(host="localhost", port=1)
 
 
-def hears(desk, symbol, halted, at_ns=None):
+def hears(desk, symbol, halted, said_s=None):
+    """`said_s` is the feed's time for it, from an hour ago. Each is the first of a connection."""
     backend = desk.node.backend
-    clock = backend.clock
-    backend.clock = lambda: at_ns or clock()
-    desk.node.home._connections._on_status("feed", symbol, halted)
-    backend.clock = clock
+    said_ns = said_s and AN_HOUR_AGO_NS + said_s * SECOND
+    on_status = partial(desk.node.home._connections._on_status, "feed")
+    stream = FeedStream(FEED, Limits(), backend.board, on_status)
+    stream.receive(encode_status(1, symbol, halted, said_ns), backend.clock())
 
 
 async def halted_once_it_has_spoken(desk):
@@ -56,37 +64,54 @@ async def test_a_node_that_lags_lifts_no_later_halt_and_a_new_leader_says_the_la
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("resumed_s", "halted_s", "in_force"),
-    [(-300, -300, ["ABC"]), (5, -5, ["ABC", "XYZ"]), (300, 300, ["XYZ"])],
-    ids=["long before the last change", "too near it to tell", "long after it"],
-)
-async def test_a_new_leader_undoes_no_change_that_came_after_it_heard(
-    marketplace, resumed_s, halted_s, in_force
-):
+async def test_a_new_leader_that_is_behind_its_feed_undoes_no_later_change(marketplace):
     async with AsyncExitStack() as stack:
         async with leader_and_survivor(marketplace, stack) as (leader, other):
-            clock = leader.node.backend.clock
-            hears(other, "ABC", False, clock() + resumed_s * SECOND)
-            hears(leader, "ABC", True)
-            hears(leader, "XYZ", True)
+            hears(leader, "ABC", True, said_s=30)
+            hears(leader, "XYZ", True, said_s=30)
             await leader.when("/v1/admin/status", halts("ABC", "XYZ"))
             await leader.send("DELETE", "/v1/admin/controls/halt/XYZ?force=true")
-            hears(other, "XYZ", True, clock() + halted_s * SECOND)
-        assert await halted_once_it_has_spoken(other) == in_force
+            hears(other, "ABC", False, said_s=10)
+            hears(other, "XYZ", True, said_s=30)
+        assert await halted_once_it_has_spoken(other) == ["ABC"]
+        hears(other, "ABC", False, said_s=20)  # it leads now, and is still behind
+        assert await halted_once_it_has_spoken(other) == ["ABC"]
+        hears(other, "ABC", False, said_s=40)
+        assert await halted_once_it_has_spoken(other) == []
 
 
 @pytest.mark.slow
-async def test_a_resumption_that_a_node_reads_as_it_wakes_lifts_no_halt_from_its_pause(marketplace):
+@pytest.mark.parametrize(
+    ("halted_s", "resumed_s"), [(1, 2), (1, 1), (None, None)], ids=["later", "at once", "untimed"]
+)
+async def test_a_new_leader_ends_a_halt_however_short(marketplace, halted_s, resumed_s):
+    async with AsyncExitStack() as stack:
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
+            for each in leader, other:
+                hears(each, "ABC", True, halted_s)
+            await leader.when("/v1/admin/status", halts("ABC"))
+            hears(other, "ABC", False, resumed_s)
+        assert await halted_once_it_has_spoken(other) == []
+
+
+@pytest.mark.slow
+async def test_an_untimed_resumption_read_on_waking_lifts_no_halt_from_the_pause(marketplace):
     async with AsyncExitStack() as stack:
         async with leader_and_survivor(marketplace, stack) as (leader, other):
             hears(leader, "ABC", True)
             await leader.when("/v1/admin/status", halts("ABC"))
-            mesh, backend = other.node.deployment.mesh, other.node.backend
+            mesh = other.node.deployment.mesh
             signed_s, mesh._signed_s = mesh._signed_s, mesh._signed_s - 600
-            hears(other, "ABC", False, backend.clock() + 300 * SECOND)
+            hears(other, "ABC", False)
             mesh._signed_s = signed_s
         assert await halted_once_it_has_spoken(other) == ["ABC"]
+
+
+async def test_a_feed_whose_clock_jumps_is_obeyed_in_the_order_that_it_spoke(marketplace):
+    async with marketplace.serving("") as desk:
+        for halted, said_s in (True, 50), (False, 10**9), (True, 20), (False, 20), (True, None):
+            hears(desk, "ABC", halted, said_s)
+            assert await halted_once_it_has_spoken(desk) == ["ABC"] * halted
 
 
 async def test_a_node_that_was_not_leading_for_a_moment_still_ends_its_own_halt(marketplace):

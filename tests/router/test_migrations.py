@@ -15,7 +15,9 @@ BEFORE_SHARDS = """
         ('one', 0, 'ABC', 0, 1, 5, 1, '{B-2,A-1}'), ('two', 0, 'XYZ', 0, 1, 5, NULL, '{}');
     INSERT INTO sor.routing_connection VALUES
         ('one', 0, 1, 'US:XTSE', 'XTSE', 'orders', '001', NULL, 'h', 1, 'FIX.4.4', 30, true,
-        NULL)"""
+        NULL);
+    INSERT INTO sor.routing_control VALUES
+        ('one', 0, 'halt', 'ABC', 'feed', 'feed', 'halted by feed', 5, NULL, true)"""
 
 
 async def test_cancels_that_wait_for_a_book_outlast_the_coming_of_shards(postgres, environment):
@@ -36,5 +38,6 @@ async def test_cancels_that_wait_for_a_book_outlast_the_coming_of_shards(postgre
             "XYZ": (),
         }
         assert await database.fetchval("SELECT shard FROM sor.routing_connection") == 0
+        assert await database.fetchval("SELECT said_ns FROM sor.routing_control") == 0
     finally:
         await database.close()

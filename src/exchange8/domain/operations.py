@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from exchange8.domain.core import Audit, Effects, Resolution
-from exchange8.domain.units import Price, Quantity
+from exchange8.domain.units import SECOND, Price, Quantity
 
 OPERATOR = "operator"  # the source of a control that a person set
 ENVIRONMENT = "environment"  # the widest scope. The others are venue:MIC, symbol:S and account:A
@@ -38,13 +38,16 @@ class Lift(Struct, frozen=True):
     force: bool = False  # also a halt that a feed or a venue declared
 
 
+FEED_AHEAD_NS = 60 * SECOND  # a feed's time that is further ahead of our clock is a mistake
+
+
 class SetHalt(Struct, frozen=True):
     """A feed's or a venue's word."""
 
     symbol: str
     halted: bool
     source: str
-    as_of_ns: int | None = None  # if it is old: it does not undo a change that came after this
+    said_ns: int | None = None  # by the feed. None from a source that only one shard hears
 
 
 class CancelAll(Struct, frozen=True):

@@ -222,7 +222,7 @@ class Subscriber:
         halted = is_halted(message)
         if symbol is None or halted is None:
             return
-        self._on_status(symbol, halted)
+        self._on_status(symbol, halted, self.tap.event_ns)
         self.tap.status(symbol, self._connection.mic, halted, _flags_of(message))
         if halted:
             self._ledger.halted.add(symbol)

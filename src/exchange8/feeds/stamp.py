@@ -190,7 +190,7 @@ def encode_trade(sequence: int, trade: Trade, time_ns: int) -> bytes:
         _TRADE_PRICE: dollars(trade.price or NO_PRICE),
         _SIZE: plain(trade.size or NO_SHARES),
         _TRADE_ID: trade.trade_id,
-        _TIME: f"{to_datetime(time_ns).astimezone(ZoneInfo(ZONE)):%Y%m%d%H%M%S%f}",
+        _TIME: _written(time_ns),
         _ORIGINAL_ID: trade.corrects,
         _CORRECTION: "Y" if trade.action is TradeAction.CORRECT else "",
     }
@@ -211,9 +211,10 @@ def encode_quote(sequence: int, quote: Quote) -> bytes:
     return _encode(sequence, fields)
 
 
-def encode_status(sequence: int, symbol: str, halted: bool) -> bytes:
+def encode_status(sequence: int, symbol: str, halted: bool, time_ns: int | None = None) -> bytes:
     state = "AuthorizedHalted" if halted else "Authorized"
-    return _encode(sequence, {_CLASS: "StockStatus", _SYMBOL: symbol, _STATE: state})
+    fields = {_CLASS: "StockStatus", _SYMBOL: symbol, _STATE: state}
+    return _encode(sequence, fields if time_ns is None else fields | {_TIME: _written(time_ns)})
 
 
 def encode_heartbeat(last_sent: int | None = None) -> bytes:
@@ -228,6 +229,10 @@ def _encode(sequence: int, fields: dict[str, str]) -> bytes:
     control = f"{_RS}17=000000{_RS}54=000000{_RS}50={sequence}"
     business = "".join(f"{_RS}{tag}={value}" for tag, value in fields.items())
     return encode_frame(sequence, f"{_SOH}{control}{_FS}{business}{_GS}".encode("ascii"))
+
+
+def _written(time_ns: int) -> str:
+    return f"{to_datetime(time_ns).astimezone(ZoneInfo(ZONE)):%Y%m%d%H%M%S%f}"
 
 
 def _wrapped(sequence: int) -> int:

@@ -14,7 +14,8 @@ from exchange8.feeds.packets import Heartbeat, Packet, Reader, Status, Trade
 from exchange8.feeds.stamp import StampReader
 from exchange8.feeds.tap import Tap
 
-OnStatus = Callable[[str, bool], None]  # the symbol, and whether it is halted
+# The symbol, whether it is halted, and the publisher's time for that if it gave one.
+OnStatus = Callable[[str, bool, int | None], None]
 
 _RESENT = (Flag.RESENT,)
 
@@ -141,7 +142,7 @@ class FeedStream:
             tap.trade(message, mic or self._feed.venues.get(message.venue, UNNAMED), flags)
         elif message.symbol in self._board.symbols:
             if self.holes.is_latest_status(message.symbol, hole, tap.sequence or 0):
-                self._on_status(message.symbol, message.halted)
+                self._on_status(message.symbol, message.halted, tap.event_ns)
             else:
                 flags += (Flag.STALE,)
             tap.status(message.symbol, mic or UNNAMED, message.halted, flags)

@@ -107,7 +107,7 @@ async def routing_tables(database: Snapshot) -> RoutingView:
     controls = """
         SELECT * FROM (
             SELECT DISTINCT ON (kind, scope, source) * FROM sor.routing_control
-            ORDER BY kind, scope, source, changed_ns DESC, active DESC
+            ORDER BY kind, scope, source, said_ns DESC, changed_ns DESC, active DESC
         ) latest WHERE active ORDER BY changed_ns"""
     return RoutingView(
         version,

@@ -14,7 +14,7 @@ _OWNERS = "SELECT order_id, partition AS shard FROM sor.routed_order WHERE order
 _OTHERS_CONTROLS = """
     SELECT DISTINCT ON (kind, scope, source) * FROM sor.routing_control
     WHERE partition <> $1 AND kind <> 'breaker'
-    ORDER BY kind, scope, source, changed_ns DESC, active DESC"""
+    ORDER BY kind, scope, source, said_ns DESC, changed_ns DESC, active DESC"""
 _NEW_WRITER = """
     INSERT INTO sor.writer (env_id, partition, epoch, holder, lease_until)
     VALUES (current_setting('exchange8.env_id'), $1, 0, '', '-infinity')

@@ -52,7 +52,7 @@ class LiveVenue:
         data = MemoryPartition(VENUE_SCHEMA)
         self.spec = spec
         self.records = Records(data)
-        self.feed = StampPublisher()
+        self.feed = StampPublisher(clock)
         self.links = SocketLinks(Limits())
         self.service: WriterService[VenueInput | LinkEvent] = WriterService(
             Writer(new_core, PrintingStore(data, clock, self.feed), self.links, clock), clock

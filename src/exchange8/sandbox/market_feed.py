@@ -17,10 +17,12 @@ _MOST_UNSENT_BYTES = 256 << 10
 
 
 class StampPublisher:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], int]) -> None:
+        self._clock = clock
         self.subscribers: set[Subscriber] = set()
         self._quotes: dict[str, Quote] = {}
-        self._halted: dict[str, bool] = {}  # resumptions too, for a subscriber that missed one
+        # With their times. Resumptions too, for a subscriber that missed one.
+        self._statuses: dict[str, tuple[bool, int]] = {}
 
     def quote(self, quote: Quote) -> None:
         self._quotes[quote.symbol] = quote
@@ -28,9 +30,9 @@ class StampPublisher:
             subscriber.quote(quote)
 
     def status(self, symbol: str, halted: bool) -> None:
-        self._halted[symbol] = halted
+        status = self._statuses[symbol] = halted, self._clock()
         for subscriber in self.subscribers:
-            subscriber.status(symbol, halted)
+            subscriber.status(symbol, *status)
 
     def trade(self, trade: Trade, time_ns: int) -> None:
         for subscriber in self.subscribers:
@@ -42,8 +44,8 @@ class StampPublisher:
 
     def welcome(self, subscriber: "Subscriber") -> None:
         self.subscribers.add(subscriber)
-        for symbol, halted in self._halted.items():
-            subscriber.status(symbol, halted)
+        for symbol, status in self._statuses.items():
+            subscriber.status(symbol, *status)
         for quote in self._quotes.values():
             subscriber.quote(quote)
         subscriber.heartbeat()
@@ -91,9 +93,9 @@ class Subscriber(asyncio.Protocol):
         self._sent += 1
         self._write(encode_quote(self._sent, quote))
 
-    def status(self, symbol: str, halted: bool) -> None:
+    def status(self, symbol: str, halted: bool, time_ns: int) -> None:
         self._sent += 1
-        self._write(encode_status(self._sent, symbol, halted))
+        self._write(encode_status(self._sent, symbol, halted, time_ns))
 
     def trade(self, trade: Trade, time_ns: int) -> None:
         self._sent += 1

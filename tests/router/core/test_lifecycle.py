@@ -189,13 +189,18 @@ def test_a_halt_lasts_until_each_source_resumes_or_an_operator_lifts_it(market):
 
 @pytest.mark.parametrize("halted", [True, False])
 def test_old_word_of_a_halt_does_not_undo_a_later_change_even_after_a_restart(market, halted):
-    before_ns = market.world.now_ns - 1
-    for each in not halted, halted:
-        market.ask(SetHalt("ABC", each, "feed"))
+    for said_ns in 10, 30:  # the second changes nothing, and still counts
+        market.ask(SetHalt("ABC", halted, "feed", said_ns))
     market.router.start()
-    for as_of_ns, in_force in (before_ns, halted), (market.world.now_ns, not halted):
-        market.ask(SetHalt("ABC", not halted, "feed", as_of_ns))
+    for said_ns, in_force in (20, halted), (30, halted), (40, not halted):
+        market.ask(SetHalt("ABC", not halted, "feed", said_ns))
         assert [each.active for each in market.router.data.rows(Control)] == [in_force]
+
+
+def test_a_time_that_was_stored_under_a_wrong_clock_hides_no_halt(market):
+    market.ask(SetHalt("ABC", False, "feed", market.world.now_ns * 2))
+    market.ask(SetHalt("ABC", True, "feed", market.world.now_ns))
+    assert [each.active for each in market.router.data.rows(Control)] == [True]
 
 
 def test_an_order_is_not_resent_into_a_halt(market):

@@ -169,6 +169,23 @@ def test_a_halt_that_one_shards_venue_declares_holds_every_shard_until_all_sourc
     assert [active for _, active in first.stops] == [True, True, True, False]
 
 
+@pytest.mark.parametrize("halted", [True, False])
+@pytest.mark.parametrize("ahead", [0, 1])
+def test_shards_agree_on_a_feeds_later_word_whichever_they_took_last(fleet, ahead, halted):
+    fleet.hold(ahead, 1 - ahead)
+    fleet.shards[ahead].ask(SetHalt("ABC", halted, "feed", 20))
+    fleet.shards[ahead].advance(seconds=1)
+    fleet.shards[1 - ahead].ask(SetHalt("ABC", not halted, "feed", 10))
+    fleet.release()
+    assert [shard.controls for shard in fleet] == [["halt ABC"] * halted] * 2
+
+
+def test_a_halt_that_a_feed_repeats_is_announced_once(fleet):
+    for said_ns in 10, 20:
+        fleet.shards[1].ask(SetHalt("ABC", True, "feed", said_ns))
+    assert fleet.shards[0].stops == [("halt", True)]
+
+
 def test_self_help_expires_everywhere_and_a_renewal_outlasts_an_expiry_that_crossed_it(fleet):
     first, second = fleet
     first.ask(self_help(2))

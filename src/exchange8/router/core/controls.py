@@ -3,6 +3,8 @@
 Every shard keeps all of them but the breakers. Any shard may change one, and the later change wins.
 """
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from exchange8.domain.core import Audit
@@ -23,10 +25,18 @@ def venue_scope(mic: str) -> str:
     return f"venue:{mic}"
 
 
+class _Version(NamedTuple):
+    """The greater is the later. Of two changes at one instant, the one that stops trading wins."""
+
+    said_ns: int = 0
+    changed_ns: int = 0
+    active: bool = False
+
+
 class Controls:
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
-        self._versions: dict[tuple[ControlKind, str, str], tuple[int, bool]] = {}
+        self._versions: dict[tuple[ControlKind, str, str], _Version] = {}
         # By kind, scope and source: a symbol that two sources halted needs both to resume it.
         self._active: dict[ControlKind, dict[str, dict[str, Control]]] = {
             k: {} for k in ControlKind
@@ -64,11 +74,17 @@ class Controls:
     def sources(self, kind: ControlKind, scope: str) -> list[str]:
         return list(self._active[kind].get(scope, ()))
 
-    def changed_ns(self, kind: ControlKind, scope: str, source: str) -> int:
-        return self._versions.get((kind, scope, source), (0, False))[0]
+    def said_ns(self, symbol: str, feed: str) -> int:
+        return self._known((ControlKind.HALT, symbol, feed)).said_ns
+
+    def note_word(self, halt: Control, turn: Turn) -> None:
+        """Keep the time of a feed's word though it changes nothing, so that no older one can."""
+        known = self._known(_name(halt))
+        halt = replace(halt, changed_ns=known.changed_ns, active=known.active)
+        self._store(halt, turn)
 
     def remember(self, control: Control) -> None:
-        self._versions[_name(control)] = control.changed_ns, control.active
+        self._versions[_name(control)] = _version(control)
         if control.active:
             self._active[control.kind].setdefault(control.scope, {})[control.source] = control
         elif control.kind is ControlKind.HALT:
@@ -83,12 +99,19 @@ class Controls:
             self._announce(control, turn)
 
     def lift(
-        self, kind: ControlKind, scope: str, sources: list[str], actor: str, turn: Turn
+        self,
+        kind: ControlKind,
+        scope: str,
+        sources: list[str],
+        actor: str,
+        turn: Turn,
+        said_ns: int = 0,
     ) -> bool:
         """Says whether any of these sources had set it."""
         lifted = list(filter(None, (self._drop(kind, scope, source) for source in sources)))
         for control in lifted:
             control.active, control.changed_ns = False, turn.now_ns
+            control.said_ns = max(control.said_ns, said_ns)
             self._change(control, turn)
             self._audit(control, actor, turn)
             self._announce(control, turn)
@@ -112,15 +135,19 @@ class Controls:
         self._announce(over, turn)
 
     def is_news(self, control: Control) -> bool:
-        """Of two changes at one instant, the one that stops trading wins."""
-        known = self._versions.get(_name(control), (0, False))
-        return (control.changed_ns, control.active) > known
+        return _version(control) > self._known(_name(control))
 
     def adopt(self, theirs: Control, turn: Turn) -> bool:
         """Take another shard's later word. Says whether it had been in force here."""
         control, was_on = replace(theirs), bool(self._drop(*_name(theirs)))
+        is_halt = control.kind is ControlKind.HALT
+        ends_unawares = was_on and control.changed_ns < self._known(_name(control)).changed_ns
+        if ends_unawares and not control.active:  # that shard never had this halt
+            control.changed_ns = turn.now_ns
         self.remember(control)
         turn.save(control)
+        if is_halt and control.active == was_on:
+            return was_on
         if control.active or was_on or control.source == CANCEL_ALL:
             self._announce(control, turn)
         elif control.kind is ControlKind.KILL and self._seat.first:  # it came and went
@@ -135,9 +162,19 @@ class Controls:
         return dropped
 
     def _change(self, control: Control, turn: Turn) -> None:
-        if not self._seat.alone and control.kind is not ControlKind.BREAKER:
-            before_ns, _ = self._versions.get(_name(control), (0, False))
+        if self._is_shared(control):
+            before_ns = self._known(_name(control)).changed_ns
             control.changed_ns = max(control.changed_ns, before_ns + 1)  # whatever the clocks say
+        self._store(control, turn)
+
+    def _known(self, name: tuple[ControlKind, str, str]) -> _Version:
+        return self._versions.get(name, _Version())
+
+    def _is_shared(self, control: Control) -> bool:
+        return not self._seat.alone and control.kind is not ControlKind.BREAKER
+
+    def _store(self, control: Control, turn: Turn) -> None:
+        if self._is_shared(control):
             turn.publish("shard:controls", control.scope, Shared([replace(control)]))
         self.remember(control)
         turn.save(control)
@@ -168,6 +205,10 @@ class Controls:
 
 def _name(control: Control) -> tuple[ControlKind, str, str]:
     return control.kind, control.scope, control.source
+
+
+def _version(control: Control) -> _Version:
+    return _Version(control.said_ns, control.changed_ns, control.active)
 
 
 def _action(control: Control) -> str:

@@ -225,6 +225,7 @@ class Control(Struct):
     changed_ns: int  # it rises with each change, so that shards can tell which is the later
     expires_ns: int | None = None
     active: bool = True
+    said_ns: int = 0  # a feed's time for its last word on a halt, which counts before `changed_ns`
 
 
 class Placement(Struct, frozen=True):

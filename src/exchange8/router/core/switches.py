@@ -10,6 +10,7 @@ from exchange8.domain.core import Audit
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.operations import (
     ENVIRONMENT,
+    FEED_AHEAD_NS,
     OPERATOR,
     CancelAll,
     ControlKind,
@@ -53,15 +54,20 @@ class Switches:
 
     def hear_halt(self, halt: SetHalt, turn: Turn) -> None:
         kind, symbol, source = ControlKind.HALT, halt.symbol, halt.source
-        changed_ns = self._controls.changed_ns(kind, symbol, source)
-        if halt.as_of_ns is not None and halt.as_of_ns < changed_ns:
-            return
-        if not halt.halted:
-            self._lift(kind, symbol, [source], source, turn)
+        said_ns = known_ns = self._controls.said_ns(symbol, source)
+        if halt.said_ns is not None:
+            # A time that was stored under a wrong clock must not silence the feed until it comes.
+            if halt.said_ns <= known_ns <= turn.now_ns + 2 * FEED_AHEAD_NS:
+                return
+            said_ns = max(halt.said_ns, known_ns + 1)
+        why = f"halted by {source}"
+        control = Control(kind, symbol, source, source, why, turn.now_ns, said_ns=said_ns)
+        if said_ns > known_ns and halt.halted == (source in self._controls.sources(kind, symbol)):
+            self._controls.note_word(control, turn)
+        elif not halt.halted:
+            self._lift(kind, symbol, [source], source, turn, said_ns)
         elif symbol in self._market.reference.instruments:
-            self._set(
-                Control(kind, symbol, source, source, f"halted by {source}", turn.now_ns), turn
-            )
+            self._set(control, turn)
 
     def share(self, controls: Iterable[Control], turn: Turn) -> None:
         """Follow the other shards, wherever they are ahead."""
@@ -180,9 +186,15 @@ class Switches:
             self._market.home.catch_up(control.scope, turn)
 
     def _lift(
-        self, kind: ControlKind, scope: str, sources: list[str], actor: str, turn: Turn
+        self,
+        kind: ControlKind,
+        scope: str,
+        sources: list[str],
+        actor: str,
+        turn: Turn,
+        said_ns: int = 0,
     ) -> None:
-        if self._controls.lift(kind, scope, sources, actor, turn):
+        if self._controls.lift(kind, scope, sources, actor, turn, said_ns):
             if kind is ControlKind.HALT:
                 # A feed says only what changes, so what it has said since the halt is current.
                 self._market.board.forget(scope, keep_feeds=True)

@@ -33,6 +33,6 @@ class RouterProcess(Process):
             self.tell(halt)
         self._halts.clear()
 
-    def _on_status(self, feed: str, symbol: str, halted: bool) -> None:
-        halt = SetHalt(symbol, halted, feed)
+    def _on_status(self, feed: str, symbol: str, halted: bool, said_ns: int | None) -> None:
+        halt = SetHalt(symbol, halted, feed, said_ns)
         self.tell(halt) if self.writer.active else self._halts.append(halt)

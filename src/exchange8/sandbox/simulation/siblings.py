@@ -45,7 +45,7 @@ class AmongSiblings:
         ]
         if self._others and CONTROLS in keys:
             controls = [row for data in self._others.values() for row in data.rows(Control)]
-            controls.sort(key=lambda row: (row.changed_ns, row.active))
+            controls.sort(key=lambda row: (row.said_ns, row.changed_ns, row.active))
             latest = {(row.kind, row.scope, row.source): row for row in controls}
             rows.append(Shared([row for row in latest.values() if row.kind != "breaker"]))
         return rows
