@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from exchange8.api.backend import Authority, writer_name
 from exchange8.api.matcher_observer import MatcherObserver
 from exchange8.broker import store as broker
+from exchange8.control import store as control
 from exchange8.domain.config import Config
 from exchange8.domain.core import Core
 from exchange8.domain.errors import Refusal
@@ -35,7 +36,7 @@ from exchange8.runtime.servers import Servers
 from exchange8.runtime.service import LEASE_NS, Intake, WriterService
 from exchange8.runtime.sieve import Sieved
 from exchange8.runtime.store import Store, StoreError
-from exchange8.runtime.tables import OutboxRow, Schema, Table
+from exchange8.runtime.tables import OutboxRow, Schema, Table, service_role
 from exchange8.runtime.tasks import Work, spawn, stop, until
 from exchange8.runtime.vigil import Kept
 from exchange8.runtime.writer import Writer
@@ -78,7 +79,8 @@ class Authorities:
         self._restoration = Restoration()
         self._schemas: dict[str, Reader] = {}  # those that have a writer
         why_outdated = partial(outdated.by_the_database, member.seats, self._schemas)
-        fence = MapFence(self._schemas, config.shards, member.mesh.own.name, why_outdated)
+        holder = member.mesh.own.name
+        fence = MapFence(self._schemas, config.shards, holder, why_outdated, self._turned_off)
         self._lead = Lead(
             self._prepare_to_lead,
             lambda: member.barred or fence.outdated,
@@ -164,9 +166,17 @@ class Authorities:
         for _ in range(_LONGEST_CHAIN):
             await self._member.drain()
 
+    async def _turned_off(self) -> dict[str, Reader]:
+        """Only those that were ever on, so that no other's server can hold up a takeover."""
+        schema = control.MIGRATIONS.schema
+        return {
+            each: await self.reader(each, service_role(each))
+            for each in await control.ever_on(await self.reader(schema, service_role(schema)))
+            if each not in self._schemas and self._servers.has_place_for(each)
+        }
+
     async def _prepare_to_lead(self) -> None:
         await self._catch_up()
-        await self._lead.fence.count_writers()  # so that a standby says so before it is needed
         try:
             self._restoration = await latest_restoration(self._schemas, self._clock())
         except Refusal as refusal:

@@ -17,7 +17,7 @@ from exchange8.control.merging import Written, merge, written_in
 from exchange8.domain.config import Config
 from exchange8.domain.core import Audit
 from exchange8.domain.errors import InputError
-from exchange8.runtime.database import AWAY, lost_commit, replicated, set_tenant
+from exchange8.runtime.database import AWAY, Reader, lost_commit, replicated, set_tenant
 from exchange8.runtime.migrate import Migrations
 
 MIGRATIONS = Migrations("control", (files("exchange8.control") / "migrations",))
@@ -30,6 +30,20 @@ _INSERT = """
     INSERT INTO control.config_version
         (env_id, version, document, changes, actor, written, closes_of)
     VALUES ($1, $2, $3, $4, $5, $6, $7)"""
+# Documents are large, so it reads only those in which an authority came or went.
+_EVER_ON = """
+    SELECT bool_or(brokerage) AS broker, bool_or(coalesce(clears, brokerage)) AS clearing,
+        bool_or(home_book) AS matcher
+    FROM (
+        SELECT (document #>> '{brokerage,enabled}')::boolean AS brokerage,
+            (document #>> '{clearing,enabled}')::boolean AS clears,
+            document ->> 'home_book' IS NOT NULL AS home_book
+        FROM control.config_version
+        WHERE version = 1 OR EXISTS (
+            SELECT FROM unnest(changes) change
+            WHERE split_part(change, ':', 1)
+                IN ('brokerage.enabled', 'clearing.enabled', 'home_book'))
+    ) versions"""
 
 
 class Stored(NamedTuple):
@@ -104,6 +118,13 @@ async def store_config(
         audit = Audit(actor, "config:store", str(version), stored.version or None, changes)
         await journal.append(database, environment, time.time_ns(), [audit])
         return version
+
+
+async def ever_on(reader: Reader) -> list[str]:
+    """Of the authorities that can be turned off, the schemas of those that any version has had."""
+    async with reader.snapshot() as database:
+        (row,) = await database.fetch(_EVER_ON)
+    return [schema for schema, was_on in row.items() if was_on]
 
 
 def _stored(version: int, document: str, written: str | None, closes_of: date | None) -> Stored:

@@ -47,6 +47,11 @@ class Lead:
     def held(self) -> bool:
         return time.monotonic() < self.until_s
 
+    async def prepare(self) -> None:
+        """Before a lease is sought, so that a standby that could not use it says so early."""
+        await self.catch_up()
+        await self.fence.count_writers()
+
 
 class _Store(PostgresStore):
     """It takes over only once no writer can commit under another map of shards."""
@@ -80,7 +85,7 @@ class LeadingStore(_Store):
         lead, next_epoch = self._lead, self._epoch and self._epoch + 1
         try:
             if self._standing_by:
-                await lead.catch_up()
+                await lead.prepare()
             if home := lead.home:
                 await home.tried.wait()
                 self._adopted = not home.held and home.is_orphan(self._source)
@@ -131,7 +136,7 @@ class FollowingStore(_Store):
         await self._connect()  # a passive copy reads through it
         self._adopted = not lead.held and lead.is_orphan(self._source)
         if self._adopted:
-            await lead.catch_up()
+            await lead.prepare()
         if why := self._why_not():
             raise Fenced(why)
         return await super().take_over()

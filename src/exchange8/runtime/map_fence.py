@@ -9,9 +9,11 @@ A map that came and went has left its shards, so a node that lacks one of those 
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
-from exchange8.domain.errors import Refusal
+import asyncpg
+
+from exchange8.domain.errors import InputError, Refusal, SetupError
 from exchange8.domain.shards import Shards
 from exchange8.runtime.database import Reader
 from exchange8.runtime.store import Fenced
@@ -26,6 +28,7 @@ _SWEEP = f"""
         UPDATE {{0}}.writer SET epoch = epoch + 1, shards = NULL
         WHERE shards <> $1 AND {_ENDED} RETURNING partition)
     SELECT holder FROM {{0}}.writer WHERE shards <> $1 AND partition NOT IN (TABLE fenced)"""
+_NO_SUCH_SCHEMA = asyncpg.DataError, asyncpg.SyntaxOrAccessError  # it lacks the role, or the table
 
 
 class MapFence:
@@ -37,10 +40,12 @@ class MapFence:
         shards: Shards,
         holder: str,
         why_outdated: Callable[[], Awaitable[str]],
+        turned_off: Callable[[], Awaitable[Mapping[str, Reader]]],
     ) -> None:
         self.outdated = ""  # which writer the node lacks, as last seen
         self._why_outdated = why_outdated
         self._schemas = schemas
+        self._turned_off = turned_off  # the schemas in which only another node can have a writer
         self._map = f"{shards.routers} routers, {shards.brokers} brokers"
         self._holder = holder
         self._seemed_clear = False
@@ -73,19 +78,25 @@ class MapFence:
 
     async def _give_way(self, query: str) -> None:
         self._seemed_clear = False
-        for schema, reader in self._schemas.items():
-            with _or_wait():
-                async with reader.transaction() as database:
-                    rival = await database.fetchval(query.format(schema), self._map, self._holder)
-            if rival is not None:
-                raise Fenced(f"{rival} is writing under another map of shards; drain the older one")
+        with _or_wait():
+            for schema, reader in self._schemas.items():
+                await self._give_way_in(schema, reader, query)
+            for schema, reader in (await self._turned_off()).items():
+                with suppress(*_NO_SUCH_SCHEMA):
+                    await self._give_way_in(schema, reader, query)
         await self.count_writers()  # last, when no other map can add one
         self._seemed_clear = True
+
+    async def _give_way_in(self, schema: str, reader: Reader, query: str) -> None:
+        async with reader.transaction() as database:
+            rival = await database.fetchval(query.format(schema), self._map, self._holder)
+        if rival is not None:
+            raise Fenced(f"{rival} is writing under another map of shards; drain the older one")
 
 
 @contextmanager
 def _or_wait() -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
-        raise Fenced(f"cannot tell which map of shards is in force: {refusal}") from None
+    except (Refusal, InputError, SetupError) as error:
+        raise Fenced(f"cannot tell which map of shards is in force: {error}") from None

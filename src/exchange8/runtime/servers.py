@@ -41,18 +41,25 @@ class Servers:
         self._want(unused)
 
     def _want(self, unused: Container[str]) -> None:
-        environ = self._environ
         for each in self._known:
             if each.schema in unused or each in self._schemas:
                 continue
             self._schemas.append(each)
-            own = _variable_for(each.schema)
-            if url := environ.get(variable := own if environ.get(own) else URL_VARIABLE):
-                self.external[each.schema] = DatabaseUrl(url, variable)
+            if url := self._named(each.schema):
+                self.external[each.schema] = url
         self._on_private = [each for each in self._schemas if each.schema not in self.external]
 
+    def _named(self, schema: str) -> DatabaseUrl | None:
+        own = _variable_for(schema)
+        variable = own if self._environ.get(own) else URL_VARIABLE
+        return DatabaseUrl(url, variable) if (url := self._environ.get(variable)) else None
+
+    def has_place_for(self, schema: str) -> bool:
+        """One that is unused has none if it would be on the private server, and that is too."""
+        return bool(self._on_private or self._named(schema))
+
     def url(self, schema: str) -> str:
-        if external := self.external.get(schema):
+        if external := self.external.get(schema) or self._named(schema):
             return external.text
         return self.private.url(PRIVATE_LOGIN.user, PRIVATE_LOGIN.database)
 
