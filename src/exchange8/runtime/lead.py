@@ -109,6 +109,7 @@ class LeadingStore(_Store):
             await self.close()
             raise Fenced(why)
         await super().commit(position, rows)
+        self._lead.until_s = inf  # a damaged page may have been ridden out with no takeover
 
     async def _call(self, *call: Any, timeout_s: int | None = None) -> asyncpg.Record:
         try:
