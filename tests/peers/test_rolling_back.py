@@ -78,6 +78,8 @@ async def test_a_node_that_lacks_a_running_shard_is_not_ready_and_takes_only_wha
         await old.when("/v1/admin/nodes", lambda view: not view["vacant"])
         await old.when("/v1/admin/nodes", lambda view: "router/1" in view["nodes"][-1]["writers"])
         ready = await old.send("GET", "/v1/ready")
+        self_help = await old.send("PUT", "/v1/admin/controls/self_help/HOME", {"reason": "slow"})
+        assert self_help.body["detail"] == ready.body["detail"]
         kill = await old.send("PUT", "/v1/admin/controls/kill/symbol:ABC", {"reason": "a drill"})
         lift = await old.send("DELETE", "/v1/admin/controls/kill/symbol:ABC")
         assert (ready.status, kill.status, lift.status) == (503, 503, 503)

@@ -42,6 +42,8 @@ class Lifting(OneControl):
 async def set_control(call: Call) -> Reached:
     """Throw a kill switch, halt a symbol, or declare self-help against a venue."""
     kind, body = call.parameters.kind, call.body
+    if kind is ControlKind.SELF_HELP and (lacking := outdated.by_the_others(call.backend.member)):
+        raise Refusal(Code.UNAVAILABLE, lacking)  # unlike the others, it lets more trade
     minutes = body.minutes or (SELF_HELP_MINUTES if kind is ControlKind.SELF_HELP else None)
     lasts_ns = minutes and minutes * 60 * SECOND
     command = SetControl(kind, call.parameters.scope, call.actor, body.reason, lasts_ns)
