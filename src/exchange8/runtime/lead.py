@@ -79,6 +79,7 @@ class _Store(PostgresStore):
 
 class LeadingStore(_Store):
     _standing_by = False
+    _doubted = False  # a call has failed since the last commit
 
     async def take_over(self) -> Position:
         """A standby catches up first, so that one which cannot takes no lease."""
@@ -109,7 +110,8 @@ class LeadingStore(_Store):
             await self.close()
             raise Fenced(why)
         await super().commit(position, rows)
-        self._lead.until_s = inf  # a damaged page may have been ridden out with no takeover
+        if self._doubted:  # a damaged page can be ridden out with no takeover
+            self._doubted, self._lead.until_s = False, inf
 
     async def _call(self, *call: Any, timeout_s: int | None = None) -> asyncpg.Record:
         try:
@@ -118,7 +120,7 @@ class LeadingStore(_Store):
             self._stand_by()
             raise
         except StoreAway:  # the others ride out a lost connection, for as long as a lease does
-            lead = self._lead
+            lead, self._doubted = self._lead, True
             lead.until_s = min(lead.until_s, time.monotonic() + self._lease_ns / SECOND)
             raise
 
