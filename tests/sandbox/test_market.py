@@ -70,7 +70,7 @@ class Subscription:
 
     def __init__(self, feed, reader):
         self.board, self.statuses, self._reader = QuoteBoard({"ABC"}, SECOND), [], reader
-        self.stream = FeedStream(feed, Limits(), self.board, lambda *s: self.statuses.append(s))
+        self.stream = FeedStream(feed, Limits(), self.board, lambda *s: self.statuses.append(s[:2]))
 
     def offered(self):
         return {mic: top.size // ONE for mic, top in self.board.tops("ABC", 1, 0).items()}
