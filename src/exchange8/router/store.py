@@ -5,6 +5,7 @@ from importlib.resources import files
 from exchange8.domain.routes import LIVE_LEGS, LIVE_ROUTES
 from exchange8.router.core import config_rows as configured
 from exchange8.router.core import rows
+from exchange8.router.core.parked import ParkedPage
 from exchange8.runtime.migrate import FIX_MIGRATIONS, WRITER_MIGRATIONS, Migrations
 from exchange8.runtime.tables import FIX_TABLES, Schema, Table, Write
 
@@ -56,6 +57,7 @@ SCHEMA = Schema(
             resident=True,
         ),
         Table("book_placement", rows.Placement, ("symbol",), Write.UPSERT, resident=True),
+        Table("parked_page", ParkedPage, ("symbol", "page"), Write.UPSERT, resident=True),
         Table("applied_config", configured.AppliedConfig, ("name",), Write.UPSERT, resident=True),
         Table("routing_token", configured.TokenRow, ("version", "token"), Write.ONCE),
         Table("routing_option", configured.OptionRow, ("version", "type", "code"), Write.ONCE),

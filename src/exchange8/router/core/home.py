@@ -30,6 +30,7 @@ from exchange8.domain.quotes import Quote, QuoteBoard
 from exchange8.domain.reference import Reference
 from exchange8.domain.units import MILLISECOND
 from exchange8.router.core.decisions import READY, Access
+from exchange8.router.core.parked import Parked
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Leg, Placement
 from exchange8.router.core.siblings import ForBook, Seat
@@ -50,6 +51,7 @@ class Home:
         self.mic = config.mic if config else None
         self.alone = list(reference.venues) == [self.mic]  # there is no other market to wait for
         self._placements: dict[str, Placement] = {}
+        self.parked = Parked()
         self._version = 1
         self._silent_since_ns: dict[int | str, int] = {}
 
@@ -89,12 +91,13 @@ class Home:
     def deliver(self, command: Command, turn: Turn) -> None:
         """Now, or as soon as the book can be told: whoever said this will not say it again.
 
-        Only so many can wait, since a shard sends no more legs to a book that is silent.
+        Only a few can wait for each live leg, since a repeat is dropped, and a shard sends no
+        more legs to a book that is silent.
         """
         placement = self._placements.get(command.symbol)
         if placement and (self._config is None or placement.moving_to is not None):
-            if isinstance(command, Enter) or command not in placement.parked:
-                self._place(replace(placement, parked=(*placement.parked, command)), turn)
+            if longer := self.parked.add(placement, command, turn):
+                self._place(longer, turn)
         elif placement or not self._first or command != Ask(command.symbol):
             self.tell(command, turn)
 
@@ -145,7 +148,7 @@ class Home:
             self.tell(Halt(symbol, symbol in self._halted), turn)
             if placement.parked and placement.moving_to is None and self._config:
                 self._place(replace(placement, parked=()), turn)
-                for command in _resting_first(placement.parked):
+                for command in _resting_first(self.parked.take(placement, turn)):
                     self.tell(command, turn)
             self.tell(Ask(symbol), turn)
             return

@@ -33,6 +33,7 @@ from exchange8.router.core.inbound import Inbound, message_of, name_of, orders_i
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.lifecycle import Lifecycle, condemn
 from exchange8.router.core.live_routes import Due, LiveRoutes, order_id_in
+from exchange8.router.core.parked import ParkedPage
 from exchange8.router.core.repairs import Repairs
 from exchange8.router.core.requests import Requests
 from exchange8.router.core.route import assemble
@@ -93,6 +94,8 @@ class Router:
                 self._market.charges.remember(row)
             elif isinstance(row, Placement):
                 self._market.home.remember(row)
+            elif isinstance(row, ParkedPage):
+                self._market.home.parked.remember(row)
             elif isinstance(row, Restoration):
                 self._market.controls.restoration = row
             elif isinstance(row, AppliedConfig):
