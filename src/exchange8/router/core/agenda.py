@@ -18,7 +18,12 @@ class Agenda:
 
     def update(self, route: Route) -> None:
         order = route.order
-        times = [ns for leg in route.legs for ns in (leg.deadline_ns, leg.rest_until_ns) if ns]
+        times = []
+        for leg in route.legs:
+            if leg.deadline_ns:
+                times.append(max(leg.deadline_ns, route.patient_until_ns))
+            if leg.rest_until_ns:
+                times.append(leg.rest_until_ns)
         if order.live:
             times += [ns for ns in (route.retry_ns, order.expires_ns) if ns]
         due = times and order.faults < _MOST_FAULTS

@@ -46,6 +46,7 @@ class Answers:
         self._legs = legs
 
     def take(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
+        self._legs.patience.note_answer(leg, turn.now_ns)
         if message.type == types.EXECUTION_REPORT:
             self._on_execution_report(route, leg, message, turn)
         elif message.type == types.CANCEL_REJECT:

@@ -43,6 +43,8 @@ class HomeAnswers:
         """
         outcome, turn.cause = news.outcome, f"matcher/{news.partition}/{news.outcome.seq}"
         back = self._home.heard_from(news.partition, outcome.symbol)
+        if news.time_ns is not None:
+            self._legs.patience.note_news(home.SESSION, news.time_ns, turn.now_ns)
         version = news.map_version or self._home.version_of(outcome.symbol)
         if outcome.top:
             self._home.show(outcome.symbol, outcome.top, (version, outcome.seq), turn.now_ns)
@@ -89,6 +91,7 @@ class HomeAnswers:
         self, route: Route, leg: Leg, report: Report, time_ns: int | None, turn: Turn
     ) -> None:
         news, filled = report.news, Quantity(report.filled)
+        self._legs.patience.note_answer(leg, turn.now_ns)
         if news is News.FILL:
             fill = reports.Report(reports.Kind.FILL, None, filled, report.exec_id.encode())
             fill.quantity, fill.price = Quantity(report.quantity), report.price

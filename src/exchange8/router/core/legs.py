@@ -16,6 +16,7 @@ from exchange8.router.core import home, messages
 from exchange8.router.core.decisions import PlannedLeg
 from exchange8.router.core.guard import Guard
 from exchange8.router.core.leg_states import Event, after
+from exchange8.router.core.patience import Patience
 from exchange8.router.core.route import Route
 from exchange8.router.core.rows import Ending, Leg
 from exchange8.router.core.survey import Market
@@ -28,6 +29,7 @@ class Legs:
     def __init__(self, market: Market, guard: Guard) -> None:
         self._market = market
         self.guard = guard
+        self.patience = Patience(market.reference.ack_timeout_ns)
         # By session, then by ClOrdID.
         self.live: dict[str, dict[str, tuple[Route, Leg]]] = defaultdict(dict)
         self.unacknowledged: dict[str, set[str]] = defaultdict(set)
@@ -110,7 +112,8 @@ class Legs:
 
     def attend(self, route: Route, leg: Leg, turn: Turn) -> None:
         """Do whatever is due for a live leg."""
-        if leg.deadline_ns is not None and leg.deadline_ns <= turn.now_ns:
+        overdue = leg.deadline_ns is not None and leg.deadline_ns <= turn.now_ns
+        if overdue and not self.patience.puts_off(route, leg, turn.now_ns):
             if leg.session == home.SESSION:
                 self._market.home.note_silence(route.order.symbol, turn)
             self.doubt(leg, "the venue has not answered", turn)

@@ -22,7 +22,7 @@ class Lifecycle:
     def advance(self, route: Route, turn: Turn) -> None:
         """Do all that the order can do now. Calling it again, at any time, is harmless."""
         order = route.order
-        route.retry_ns, route.awaits_quote = None, False
+        route.retry_ns, route.awaits_quote, route.patient_until_ns = None, False, 0
         controls = self._market.controls
         if order.live and controls.killing(route.receipt.terms):
             condemn(order, "kill_switch", turn)

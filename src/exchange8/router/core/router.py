@@ -132,6 +132,7 @@ class Router:
 
     def apply(self, item: Input | SessionEvent | TookOver, now_ns: int, out: Effects) -> None:
         turn = Turn(now_ns, out)
+        self._legs.patience.inputs += 1
         if isinstance(item, Instructed):
             self._on_instruction(item, turn)
         elif isinstance(item, SessionEvent):
@@ -184,7 +185,9 @@ class Router:
     def tick(self, now_ns: int, out: Effects) -> int | None:
         expiry_ns = self._switches.expire(Turn(now_ns, out))
         out.later += map(Due, self._routes.agenda.take_due(now_ns))
-        return min(filter(None, (expiry_ns, self._routes.agenda.next_ns())), default=None)
+        next_ns = min(filter(None, (expiry_ns, self._routes.agenda.next_ns())), default=None)
+        self._legs.patience.end_batch(now_ns, now_ns if out.later else next_ns)
+        return next_ns
 
     def evict(self) -> None:
         self._routes.evict()
