@@ -131,9 +131,7 @@ class Authorities:
         kept = self._kept(schema, number)
         store = self._observed(kept, schema, number, observer)
         journal = Journalled(store, number, snapshot_every, kept)
-        authority = await self._add(schema, number, Matcher, journal)
-        authority.writer.writer.on_batch = journal.expect
-        return authority
+        return await self._add(schema, number, Matcher, journal)
 
     async def relay(
         self,

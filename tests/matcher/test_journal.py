@@ -13,7 +13,7 @@ from exchange8.matcher.core.engine import Engine
 from exchange8.matcher.core.matcher import OUTCOME, Matcher
 from exchange8.matcher.core.rows import Block, Execution, Head, Snapshot
 from exchange8.matcher.journal import JournalDamaged, Journalled
-from exchange8.runtime.store import Fenced, StoreAway
+from exchange8.runtime.store import Fenced, RowRefused, StoreAway
 from exchange8.runtime.tables import Cursor, OutboxRow
 from exchange8.runtime.writer import Waiting, Writer
 from tests.matcher.flow import commands
@@ -96,6 +96,20 @@ async def test_a_restart_goes_on_from_the_journal(place, end):
     assert {block.epoch for block in blocks if block.first_seq > end} == {2}
     assert len(await place.rows(Snapshot)) >= 3
     assert await breaks(place) == []
+
+
+async def test_it_trades_on_when_the_store_refuses_each_snapshot(place, monkeypatch):
+    process = await Process(place).start()
+    commit = process.store.commit
+
+    async def refusing(position, rows):
+        if any(isinstance(row, Snapshot) for row in rows):
+            raise RowRefused("it is too large")
+        await commit(position, rows)
+
+    monkeypatch.setattr(process.store, "commit", refusing)
+    await finishes_as_if_nothing_happened(process, place)
+    assert await breaks(place) == [("damaged_snapshot", "0/1")]
 
 
 async def test_a_reload_in_the_middle_of_a_batch_loses_nothing(place):

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from exchange8.domain.core import Key
 from exchange8.domain.home_book import Adopt, Enter, Release
 from exchange8.domain.units import SECOND
+from exchange8.matcher.core import frozen
 from exchange8.matcher.core.matcher import Matcher
+from exchange8.matcher.core.replica import Replica
 from exchange8.matcher.core.rows import Block, Snapshot
 from exchange8.matcher.journal import JournalDamaged, Journalled
 from exchange8.matcher.store import SCHEMA
@@ -40,7 +42,6 @@ class Process:
         kept = Kept(place.store("one", LONG_NS, 0), "", SCHEMA, "", LONG_NS, vigil=self.vigil)
         journal = Journalled(kept, 0, snapshot_every=5, keeper=kept)
         self.writer = Writer(Matcher, journal, Wire(), time.time_ns)
-        self.writer.on_batch = journal.expect
 
     async def is_kept_through(self, command):
         before, self.answers = self.vigil.times, []
@@ -74,6 +75,32 @@ async def test_a_partition_that_finds_its_journal_damaged_leaves_the_lease_to_ru
         assert not second.vigil._loading
         assert not second.vigil.holding
     assert second.writer.position.epoch == 2
+
+
+async def test_so_does_one_that_cannot_replay_its_journal(place, monkeypatch):
+    process = Process(place)
+    await process.writer.recover()
+    await process.is_kept_through(Enter("A", "a", 1, 1, 1))
+    monkeypatch.setattr(Replica, "replay", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        await process.writer.recover()
+    assert not process.vigil._loading
+    assert not process.vigil.holding
+
+
+async def test_a_move_that_is_tried_again_alone_is_kept_too(place, monkeypatch):
+    process, kept, freeze = Process(place), [], frozen.freeze_listing
+    await process.writer.recover()
+
+    def noting(listing):
+        kept.append(bool(process.vigil._loading))
+        return freeze(listing)
+
+    monkeypatch.setattr(frozen, "freeze_listing", noting)
+    for command in Enter("A", "a", 1, 1, 1), Release("A"), Adopt("B", b"no book"):
+        process.writer.submit(Waiting(command))
+    await process.writer.step()
+    assert kept == [True] * 3  # in its batch, alone, and replayed
 
 
 async def test_a_large_snapshot_has_more_lease_and_patience(place, monkeypatch):

@@ -9,12 +9,11 @@ from contextlib import suppress
 from typing import Protocol
 
 from exchange8.domain.core import Key, Row
-from exchange8.domain.home_book import Adopt, Release
 from exchange8.matcher.core.frozen import Damaged
-from exchange8.matcher.core.matcher import Recovered
+from exchange8.matcher.core.matcher import SLOW, Recovered
 from exchange8.matcher.core.replica import Applied, Replica
 from exchange8.matcher.core.rows import Block, Execution, Head, Snapshot, serial
-from exchange8.runtime.store import Position, Store, StoreAway, StoreError, Unreadable
+from exchange8.runtime.store import Position, RowRefused, Store, StoreAway, StoreError, Unreadable
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +66,10 @@ class Journalled:
         return [*rows, Recovered(self._partition, replica.engine, self._untold)]
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:
-        return await self._store.fetch(keys)
+        """The core has all of its books, and so asks for no row."""
+        if self._keeper and SLOW in keys:
+            self._keeper.brace()
+        return []
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         """The commands, and all that they caused, are stored together or not at all."""
@@ -85,7 +87,7 @@ class Journalled:
         self._plan_snapshot(replica)
         try:
             await self._commit(position, [*stored, replica.snapshot(number)], replica, number)
-        except Unreadable as error:  # the journal is the record, so trading need not stop
+        except (Unreadable, RowRefused) as error:  # the journal is the record, so trade on
             await self._commit(position, stored, replica, number - 1)
             self._report(number, f"cannot be stored: {error}. Each start replays more until it can")
 
@@ -101,11 +103,6 @@ class Journalled:
 
     async def close(self) -> None:
         await self._store.close()
-
-    def expect(self, kinds: Collection[type]) -> None:
-        """Of a batch's inputs. Moving books takes as long as they are large."""
-        if self._keeper and (Adopt in kinds or Release in kinds):
-            self._keeper.brace()
 
     async def _catch_up(self) -> tuple[list[Row], Replica]:
         rows = await self._store.load()
@@ -135,6 +132,8 @@ class Journalled:
             raise
         except Exception:  # it may have applied part of a block
             self.replica = None
+            if self._keeper:
+                self._keeper.let_go()
             raise
         if snapped:  # or its promotion would begin with another
             self._plan_snapshot(replica)

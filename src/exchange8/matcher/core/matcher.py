@@ -15,6 +15,7 @@ from exchange8.domain.core import (
     TookOver,
 )
 from exchange8.domain.home_book import (
+    Adopt,
     Amend,
     Command,
     Enter,
@@ -40,6 +41,7 @@ Input = Command | ResolveBreak | Reconfigured
 OUTCOME = "exchange8:matcher:command:applied"
 # A book moves as one fact, which two outboxes store and the router holds meanwhile.
 MOST_MOVED = 250_000  # orders
+SLOW = Key("slow", "")  # it names no row, but warns the store that the batch may take long
 
 
 class Recovered(Struct):
@@ -67,7 +69,8 @@ class Matcher:
                 self._restoration = row
 
     def missing(self, item: Input) -> Iterable[Key]:
-        return ()
+        """Moving a book takes as long as it is large."""
+        return (SLOW,) if type(item) is Release or type(item) is Adopt else ()
 
     def apply(self, item: Input | TookOver, now_ns: int, out: Effects) -> None:
         if self._restoration.since_ns and isinstance(item, Enter):
