@@ -137,6 +137,23 @@ def test_a_lowered_limit_stops_every_shard_while_one_is_over_it(grow):
     assert len(second.rows(OutboxRow)) == said  # though the first still has the old limit
 
 
+def test_two_shards_cannot_both_take_what_a_third_leaves_of_a_lowered_limit(grow):
+    first, add = grow
+    second, third = add(), add()
+    first.resting("buy 300 ABC @ 10.00")
+    first.advance(seconds=1)
+    for wire in *second.wires, *third.wires:
+        wire.held = True
+    config = first.market.reference.config
+    lower = replace(config, brokerage=replace(config.brokerage, firm_open_value=4000))
+    first.market.reference = Reference(lower, 2)
+    for shard in second, third:
+        shard.broker.ask(Reconfigured())
+        shard.resting("buy 100 ABC @ 4.00")
+        assert refusal(shard.place, "buy 100 ABC @ 4.00")[0] == "firm_open_value"
+    assert open_value(first, second, third) == 3800
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_is_late_or_restarts_the_shards_stay_within_the_limit_and_fall_silent(grow, seed):
     (first, add), dice, live, most = grow, Random(seed), [], 0

@@ -22,21 +22,20 @@ class Budgets:
         self.limit = to_units(books.reference.config.brokerage.firm_open_value)
         self._looked_at: dict[str, int] | None = None
         self._next_ns = 0
+        self._allowances: dict[str, int] = {}  # by currency, until a budget changes
 
     def allowance(self, currency: str) -> int:
         """The most that this shard's open orders may be worth."""
-        books = self._books
-        if not books.has_siblings:
+        if not self._books.has_siblings:
             return self.limit
-        held = self.limit * self._parts(books.shard, currency) // _WHOLE
-        # If the limit has been lowered, another shard's orders may be over its parts.
-        return max(0, min(held, self.limit - sum(each.used for each in self._others(currency))))
+        if currency not in self._allowances:
+            self._allowances[currency] = self._allowance(currency)
+        return self._allowances[currency]
 
     def hear(self, news: Budget, turn: Turn) -> None:
         """Only a new shard is answered at once, so no two can keep each other busy."""
         is_new = news.shard not in self._books.budgets.get(news.currency, {})
-        self._books.add_budget(news)
-        turn.save(news)
+        self._keep(news, turn)
         self._looked_at = None
         if is_new:
             self._share(news.currency, turn)
@@ -51,6 +50,23 @@ class Budgets:
         for currency in MINOR_UNITS:
             self._share(currency, turn)
         return None
+
+    def _allowance(self, currency: str) -> int:
+        """If the limit has been lowered, some shards' orders may be over their parts.
+
+        The rest divide what those leave, by their parts, so that no two take the same room.
+        """
+        others, left, parts = self._others(currency), self.limit, _WHOLE
+        for other in others:
+            if other.used * _WHOLE > self.limit * (its := self._parts(other.shard, currency)):
+                left, parts = left - other.used, parts - its
+        held = left * self._parts(self._books.shard, currency) // max(1, parts)
+        return max(0, min(held, self.limit - sum(each.used for each in others)))
+
+    def _keep(self, budget: Budget, turn: Turn) -> None:
+        self._books.add_budget(budget)
+        self._allowances.pop(budget.currency, None)
+        turn.save(budget)
 
     def _share(self, currency: str, turn: Turn) -> None:
         """Each shard is due what it has said it uses, and an equal part of what nobody does."""
@@ -70,8 +86,7 @@ class Budgets:
                 given[str(other.shard)] = given.get(str(other.shard), 0) + gift
                 surplus -= gift
         if (now := Budget(books.shard, currency, self.limit, used, given)) != said:
-            books.add_budget(now)
-            turn.save(now)
+            self._keep(now, turn)
             turn.publish("budget:changed", currency, now)
 
     def _spare(self, used: int, others: list[Budget]) -> int:
