@@ -13,7 +13,8 @@ from exchange8.domain.units import SECOND
 from exchange8.feeds.stream import FeedStream
 from exchange8.feeds.tap import Tap
 from exchange8.marketdata import reads, recorder, replay
-from exchange8.marketdata.history import complete_until, quote_history
+from exchange8.marketdata.history import Window as Span
+from exchange8.marketdata.history import complete_until, quote_histories
 from exchange8.marketdata.pages import Wanted
 from exchange8.marketdata.pipeline import Pipeline
 from exchange8.marketdata.rows import ROLE
@@ -80,7 +81,9 @@ class Node:
 
     async def history(self, from_s, to_s, symbol="ABC"):
         async with self.reader.snapshot() as database:
-            return await quote_history(database, symbol, ns(from_s), ns(to_s), MAX_AGE_NS)
+            windows = [Span(symbol, ns(from_s), ns(to_s))]
+            [history] = [each async for each in quote_histories(database, windows, MAX_AGE_NS)]
+        return history
 
     async def gaps(self):
         async with self.reader.snapshot() as database:

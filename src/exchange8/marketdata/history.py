@@ -1,7 +1,8 @@
 """What did every venue quote in a symbol between two times, and could each quote be trusted?
 
     async with backend.feed_reader.snapshot() as database:
-        history = await quote_history(database, "ABC", from_ns, to_ns, max_age_ns)
+        windows = [Window("ABC", from_ns, to_ns)]
+        [history] = [each async for each in quote_histories(database, windows, max_age_ns)]
     if history.complete_ns <= time_ns:    # ask again later: it trails by a second or two
         ...
     elif history.covers(time_ns):         # if not, the journal has a gap there: nobody can say
@@ -17,9 +18,9 @@ A quote is trusted by the router's rule, but with hindsight: a gap counts from t
 before it, and not from when it was found. Late and resent quotes are left out, as the router never
 used them. Nothing here is shared with the router's board or planner.
 
-A call is four indexed queries, and decodes only this symbol's quotes in the window, and up to a
-second's before it. So ask once for all the trades that a symbol had in a few seconds.
-`quote_histories` asks about many windows in about as few. Both work on any node.
+A call is about four indexed queries, on any node. It decodes only the symbol's quotes in each
+window, and up to a second's before it. So give one window to all the trades that a symbol had in a
+few seconds.
 `complete_until(database)` is the cheap way to learn how far the journal has got.
 """
 
@@ -181,14 +182,6 @@ class QuoteHistory:
 async def complete_until(database: Snapshot) -> int:
     """A history is whole for times before this. It moves on while a node is active, even idle."""
     return await database.fetchval("SELECT complete_ns FROM feed.head") or 0
-
-
-async def quote_history(
-    database: Snapshot, symbol: str, from_ns: int, to_ns: int, max_age_ns: int
-) -> QuoteHistory:
-    window = Window(symbol, from_ns, to_ns)
-    [history] = [each async for each in quote_histories(database, [window], max_age_ns)]
-    return history
 
 
 async def quote_histories(

@@ -4,9 +4,10 @@ Each order is read whole in one brief snapshot, so its fills agree with its stat
 snapshot of the whole window, which would keep PostgreSQL from clearing the writers' hot rows.
 """
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
+from itertools import islice
 from typing import Any
 
 from msgspec import json
@@ -16,7 +17,7 @@ from exchange8.domain.reference import Reference
 from exchange8.domain.routes import RouteState
 from exchange8.domain.units import MILLISECOND, SECOND
 from exchange8.exports.scanning import Field, Scan, Selection, scan
-from exchange8.marketdata.history import QuoteHistory, complete_until, quote_history
+from exchange8.marketdata.history import QuoteHistory, Window, complete_until, quote_histories
 from exchange8.marketdata.reads import first_from
 from exchange8.quality.records import (
     DIRECT,
@@ -39,6 +40,8 @@ Steps = AsyncGenerator[None, None]  # whoever drives it may rest after each
 BATCH_RECORDS = 20_000  # orders, legs and fills held at once, so that they share reads of quotes
 _STEP_ORDERS = 50
 _STEP_NS = SECOND  # of one symbol's quotes
+_STEP_WINDOWS = 10  # of that length, which share their queries
+_QUOTES_PATIENCE_S = 30
 
 _LEGS, _FILLS = json.Decoder(list[SentLeg]), json.Decoder(list[Fill])
 _SITUATION = json.Decoder(Situation)
@@ -111,14 +114,19 @@ class StoredOrders:
         max_age_ns = self._reference.config.routing.quote_max_age_ms * MILLISECOND
         known: dict[tuple[str, int], Touch] = {}
         recorded = await self._recorded()
-        for symbol, moments in batch.moments.items():
-            for times in _close_together(sorted(ns for ns in moments if ns in recorded)):
-                async with self._feed.snapshot() as database:
-                    window = times[0], times[-1] + 1
-                    history = await quote_history(database, symbol, *window, max_age_ns)
-                for time_ns in times:
-                    known[symbol, time_ns] = self._touch(history, time_ns, batch.lots[symbol])
-                yield
+        groups = (
+            (symbol, times)
+            for symbol, moments in batch.moments.items()
+            for times in _close_together(sorted(ns for ns in moments if ns in recorded))
+        )
+        while some := deque(islice(groups, _STEP_WINDOWS)):
+            windows = [Window(symbol, times[0], times[-1] + 1) for symbol, times in some]
+            async with self._feed.snapshot(_QUOTES_PATIENCE_S) as database:
+                async for history in quote_histories(database, windows, max_age_ns):
+                    symbol, times = some.popleft()
+                    for time_ns in times:
+                        known[symbol, time_ns] = self._touch(history, time_ns, batch.lots[symbol])
+            yield
         for first in range(0, len(batch.orders), _STEP_ORDERS):
             for order in batch.orders[first : first + _STEP_ORDERS]:
                 self.tally.add(order, lambda symbol, time_ns: known.get((symbol, time_ns), Touch()))
