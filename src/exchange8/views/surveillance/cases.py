@@ -25,6 +25,7 @@ from exchange8.domain.wire_cases import (
 from exchange8.domain.wire_views import AsOf
 from exchange8.runtime.database import Snapshot
 from exchange8.runtime.paging import Window
+from exchange8.views.surveillance.recall import FIRST_WAITING
 
 HOUR = 3600 * SECOND
 _MOST_SHOWN = 1000
@@ -52,10 +53,9 @@ _CHANGE = """
     UPDATE views.surveillance_case SET owner = coalesce($2, owner), due_ns = coalesce($3, due_ns),
         disposition = $4
     WHERE case_id = $1 RETURNING *"""
-_COUNT = """
-    SELECT count(*), count(*) FILTER (WHERE due_ns < $2), (
-        SELECT min(booked_ns) FROM views.watched_fill WHERE NOT judged
-            AND build = (SELECT build FROM views.build WHERE view = $1 AND state = 'live'))
+_LIVE = "(SELECT build FROM views.build WHERE view = $1 AND state = 'live')"
+_COUNT = f"""
+    SELECT count(*), count(*) FILTER (WHERE due_ns < $2), ({FIRST_WAITING.format(_LIVE)})
     FROM views.surveillance_case WHERE disposition IS NULL"""
 _VERDICTS = """
     SELECT verdict, sum(fills)::bigint FROM views.watched_verdict WHERE build = $1 AND date = $2

@@ -27,7 +27,8 @@ _CANCELS = json.Decoder(Cancelled)
 _WAITING = """
     SELECT to_json(f)::text FROM views.watched_fill f
     WHERE build = $1 AND NOT judged AND booked_ns < $2 ORDER BY booked_ns, id LIMIT $3"""
-_FIRST_WAITING = "SELECT min(booked_ns) FROM views.watched_fill WHERE build = $1 AND NOT judged"
+FIRST_WAITING = "SELECT min(booked_ns) FROM views.watched_fill WHERE build = {} AND NOT judged"
+_FIRST_WAITING = FIRST_WAITING.format("$1")
 # Under row security, a bound with arithmetic in it cannot limit an index scan, and each fill would
 # read all that is kept. So it is worked out here, where the OFFSET keeps it.
 _EACH = """
