@@ -198,6 +198,7 @@ class Environment:
                 ),
                 PROJECTIONS,
                 lambda: self.backend.usual_batch,
+                self._member.keeper_of_views,
             ),
             policy=await Policies.load(settings, journal),
             clock=self._clock,

@@ -181,12 +181,27 @@ async def test_a_writer_that_the_leading_node_does_not_want_is_taken_by_one_that
         await settled(routing, routing=["router/0"])
         code, said = await listed()
         assert (code, said.endswith("No node is running broker/0, clearing/0.")) == (1, True)
+        assert "No node is keeping the views." in said
         async with marketplace.serving("", "whole") as whole:
             rest = ["broker/0", "clearing/0", "views"]
             await settled(routing, routing=["router/0"], whole=rest)
             await whole.open_account()
             code, said = await listed()
             assert (code, said.count("serving"), "No node" in said) == (0, 2, False)
+
+
+async def test_a_node_names_the_writer_or_the_role_that_is_missing(marketplace):
+    async with marketplace.serving("", "routing", "router") as routing:
+        await settled(routing, routing=["router/0"])
+        unready = await routing.send("GET", "/v1/ready", token=None)
+        assert unready.body["detail"] == "broker/0 is not running here, or on a node within reach"
+        terms = {"account": "A", "symbol": "ABC", "side": "buy", "limit_price": "10.00"}
+        refused = await routing.keyed("/v1/orders", {**terms, "quantity": 100})
+        assert refused.body["detail"] == "this node cannot reach one that runs broker/0; retry"
+        search = (await routing.send("POST", "/v1/admin/views/search/rebuild")).body
+        assert (
+            search["trouble"] == search["builds"][-1]["trouble"] == "no node is keeping the views"
+        )
 
 
 @pytest.mark.parametrize("given", [{"roles": Roles.parse("router")}, {"peer": "127.0.0.1"}])

@@ -14,6 +14,7 @@ from exchange8.domain.config import Limits
 from exchange8.domain.config_sections import Mic
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.orders import OrderId
+from exchange8.domain.roles import role_of
 from exchange8.domain.routes import LegState
 from exchange8.domain.wire import FeedView, LegView, Page, RoutingView, Status
 from exchange8.domain.wire_clearing import NodeStatus, ProviderView
@@ -42,7 +43,7 @@ async def ready(call: Call) -> Status:
         raise Refusal(Code.UNAVAILABLE, why)
     for authority in call.backend.essential:
         if authority.trouble:
-            why = f"the writer of {authority.name} is starting, recovering or passive"
+            why = f"{role_of(authority.source)} is not running here, or on a node within reach"
             raise Refusal(Code.UNAVAILABLE, why)
     return Status("ready")
 

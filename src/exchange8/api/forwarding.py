@@ -15,8 +15,6 @@ from exchange8.access.tokens import Principal
 from exchange8.api.backend import CLEARING, Backend, Deployment
 from exchange8.api.endpoints import Call, Endpoint
 from exchange8.domain.accounts import Grant
-from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.roles import role_of
 from exchange8.peers.member import FIRST
 from exchange8.peers.messages import NotHere
 from exchange8.runtime.correlation import request_id
@@ -79,9 +77,8 @@ async def _forward(route: str, endpoint: Endpoint, call: Call) -> object:
 
     async def here() -> object:
         """A change that is made in the wrong node's memory would be confirmed, and do nothing."""
-        if endpoint.method != "GET" and not member.may_stand_in_for(owner):
-            why = f"this node cannot reach one that runs {role_of(owner)}; retry"
-            raise Refusal(Code.UNAVAILABLE, why)
+        if endpoint.method != "GET":
+            member.refuse_unless_ours(owner)
         return await endpoint.handler(call)
 
     body = await call.raw_body() if endpoint.body else b""

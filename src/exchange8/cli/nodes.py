@@ -33,7 +33,9 @@ def _print(view: NodesView) -> None:
     for node in view.nodes:
         if node.trouble:
             say(f"{node.name}: {node.trouble}")
+    in_doubt = any(node.state is NodeState.UNREACHABLE for node in view.nodes)
+    which = "No node that this one can reach" if in_doubt else "No node"
+    if not any(node.views for node in view.nodes):
+        say(f"{which} is keeping the views.")
     if view.vacant:
-        in_doubt = any(node.state is NodeState.UNREACHABLE for node in view.nodes)
-        which = "No node that this one can reach" if in_doubt else "No node"
         say(f"{which} is running {', '.join(view.vacant)}.")

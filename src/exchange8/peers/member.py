@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.reference import Reference
-from exchange8.domain.roles import VIEWS
+from exchange8.domain.roles import VIEWS, role_of
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers.link import Peer
 from exchange8.peers.mesh import Mesh
@@ -86,12 +86,14 @@ class Member:
         """The writer that it goes with here is run by a node that would never take it."""
         return bool((peer := self.holder(lead)) and not peer.roles.covers(source))
 
-    def may_stand_in_for(self, source: str) -> bool:
-        """Whether it is this node's to run, and no node that is out of reach could have it."""
+    def refuse_unless_ours(self, source: str) -> None:
+        """It must be this node's to run, with no node out of reach that could have it."""
         mesh = self.mesh
         unseen = (entry for entry in mesh.others if entry.name not in mesh.peers)
         rivals = self.holder(source) or any(entry.duties.covers(source) for entry in unseen)
-        return self.runs(source) or (mesh.roles.covers(source) and not rivals)
+        if not self.runs(source) and (rivals or not mesh.roles.covers(source)):
+            why = f"this node cannot reach one that runs {role_of(source)}; retry"
+            raise Refusal(Code.UNAVAILABLE, why)
 
     def keeper_of_views(self) -> str | None:
         """The oldest node that has no writer's role, or else the oldest that is writing."""
@@ -202,7 +204,10 @@ class Member:
         return [(p, holding) for p in self.mesh.peers.values() if (holding := self._holding_of(p))]
 
     async def _ask(self, source: str, item: object, new_work: bool, first: bool) -> object:
-        here = partial(self.seats[source].service.ask_here, item, new_work, first)
+        async def here() -> object:
+            self.refuse_unless_ours(source)
+            return await self.seats[source].service.ask_here(item, new_work, first)
+
         return await self.at_holder(source, item, here, ToWriter(source, new_work, first))
 
     async def _drain_here(self, asked: Drain) -> None:

@@ -22,6 +22,7 @@ from exchange8.views.worker import Worker, trouble_of
 
 _STATUS_PATIENCE_S = 2
 _ANNOUNCE_S = 1
+_UNKEPT = "no node is keeping the views"
 
 
 class Live(NamedTuple):
@@ -38,7 +39,10 @@ class Views:
         surroundings: Surroundings,
         projections: Iterable[type[Projection]],
         usual_batch: Callable[[], float] = float,
+        keeper: Callable[[], object] = lambda: True,
     ) -> None:
+        """`keeper` gives the node that does the work, if there is one."""
+        self._keeper = keeper
         self.reader = reader
         self.facts = facts
         self.surroundings = surroundings
@@ -111,18 +115,20 @@ class Views:
     async def status(self, view: str) -> ViewStatus:
         if not self.config.is_on(view):
             return ViewStatus(view, ViewState.OFF, "", 0, 0, [])
-        worker = self._workers[view]
+        worker, unkept = self._workers[view], "" if self._keeper() else _UNKEPT
         try:
             async with self.reader.snapshot(_STATUS_PATIENCE_S) as database:
                 rows = await builds.read(database, view)
             live = builds.among(rows, BuildState.LIVE)
             lag = await lag_of(worker, live, self.surroundings.clock())
-            shown = [await _shown(worker, row) for row in rows]
+            shown = [await _shown(worker, row, unkept) for row in rows]
         except Exception as error:
             return ViewStatus(view, ViewState.BROKEN, trouble_of(error), 0, 0, [])
         unreadable = self._unreadable.get(view)
         state = ViewState.BROKEN if unreadable else _state(live, lag)
         trouble = (live and live.trouble) or unreadable or worker.trouble
+        if not trouble and view not in self.config.elsewhere:
+            trouble = unkept
         waited_ms = lag.waited_ns // MILLISECOND
         return ViewStatus(view, state, trouble, lag.facts, waited_ms, shown)
 
@@ -133,8 +139,9 @@ def _state(row: BuildRow | None, lag: Lag) -> ViewState:
     return ViewState.BEHIND if lag.waited_ns >= BEHIND_NS else ViewState.CURRENT
 
 
-async def _shown(worker: Worker, row: BuildRow) -> BuildView:
-    places, waiting = row.places, worker.delay if row.state is BuildState.FILLING else ""
+async def _shown(worker: Worker, row: BuildRow, unkept: str) -> BuildView:
+    places = row.places
+    waiting = (unkept or worker.delay) if row.state is BuildState.FILLING else ""
     behind = [max(0, await worker.facts.end(s) - places.get(s, 0)) for s in worker.sources]
     return BuildView(
         *(row.number, row.state, sum(places.values()), sum(behind)),
