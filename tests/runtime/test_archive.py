@@ -174,6 +174,20 @@ async def test_blocks_and_pages_end_with_the_fact_that_passes_a_mebibyte(shop):
     assert await pages() == [2, 2, 2, 2, 1]
 
 
+async def test_a_page_passes_over_the_same_subjects_in_the_outbox_and_in_the_archive(shop):
+    plant = "INSERT INTO toy.outbox VALUES ($1, 0, $2, 'toy', $3, 1, $4, '', $2, '{}')"
+    for seq, subject in enumerate(["X8_A", "X8A", "AX8_", "X8_B"], 1):
+        await shop.admin.execute(plant, shop.site.environment, seq, ADDED, subject)
+
+    async def sifted():
+        page = await shop.outboxes.page(SOURCE, 0, [ADDED], but=("X8_",))
+        return [event.seq for event in page.events], page.through
+
+    assert await sifted() == ([2, 3], 4)
+    assert await shop.block() == 4
+    assert await sifted() == ([2, 3], 4)
+
+
 async def test_a_page_of_a_backlog_that_the_statistics_have_yet_to_see_reads_no_more(shop):
     fill = """
         INSERT INTO toy.outbox SELECT $1, 0, n, '', '', 1, '', '', n, to_json(repeat('x', 400))

@@ -42,10 +42,13 @@ class MadeUpFacts:
         facts.append(Event(event_type, self.environment, source, *about))
         return facts[-1]
 
-    async def page(self, source, after, wanted, through=None):
+    async def page(self, source, after, wanted, through=None, but=()):
         facts = self.sources[source][after:through][: self.page_facts]
         time_ns = int(facts[-1].time.timestamp()) * 10**9 if facts else 0
-        return Page([f for f in facts if f.event_type in wanted], after + len(facts), time_ns)
+        events = [
+            f for f in facts if f.event_type in wanted and not f.correlation_id.startswith(but)
+        ]
+        return Page(events, after + len(facts), time_ns)
 
     async def end(self, source):
         return len(self.sources[source])
@@ -86,7 +89,8 @@ class Rig:
 
     async def _fill(self, database, projection, build, source, after):
         while after < await self.facts.end(source):
-            events, after, _ = await self.facts.page(source, after, projection.wants[source[:-2]])
+            wanted, but = projection.wants[source[:-2]], projection.ignores.get(source[:-2], ())
+            events, after, _ = await self.facts.page(source, after, wanted, but=but)
             if events:
                 await projection.apply(database, build, events)
         return after

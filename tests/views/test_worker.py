@@ -174,7 +174,7 @@ def restore(rig, keeping):
     for seq, (kind, payload) in enumerate([(SKIPPED, {"after": keeping}), ("digit", 9)], 1000):
         facts[-1] = replace(rig.publish(SOURCE, kind, payload), seq=seq)
 
-    async def page(source, after, wanted, through):
+    async def page(source, after, wanted, through, but=()):
         some = [fact for fact in facts if after < fact.seq <= through]
         return Page([f for f in some if f.event_type in wanted], some[-1].seq if some else after, 0)
 

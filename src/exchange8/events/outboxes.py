@@ -70,13 +70,18 @@ class Outboxes:
         return events_of(reader.environment, source, facts)
 
     async def page(
-        self, source: str, after: int, wanted: Collection[str], through: int | None = None
+        self,
+        source: str,
+        after: int,
+        wanted: Collection[str],
+        through: int | None = None,
+        but: tuple[str, ...] = (),
     ) -> Page:
-        """As `read`, but PostgreSQL passes over the types that are not wanted."""
+        """As `read`, but PostgreSQL passes over the facts that are not wanted."""
         schema, partition, reader, _ = self._outboxes[source]
         async with reader.snapshot() as database:
             facts, last, time_ns = await History(schema, partition).sift(
-                database, after, _NO_END if through is None else through, wanted, PAGE_FACTS
+                database, after, _NO_END if through is None else through, wanted, PAGE_FACTS, but
             )
         return Page(events_of(reader.environment, source, facts), last, time_ns)
 

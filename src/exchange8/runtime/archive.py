@@ -44,7 +44,7 @@ _PAGE = """
             SELECT *, octet_length(payload::text) AS size FROM {schema}.outbox
             WHERE partition = $1 AND seq > $2 {wanted} ORDER BY seq LIMIT $3) page) running
     WHERE bytes < $4 ORDER BY seq"""
-_WANTED = "AND seq <= $5 AND event_type = ANY($6)"
+_WANTED = "AND seq <= $5 AND event_type = ANY($6) AND NOT correlation_id ^@ ANY($7)"
 _SPAN = """
     SELECT (SELECT count(*) FROM {0}.outbox WHERE partition = $1 AND seq > $2 AND seq <= $3),
         seq, time_ns
@@ -132,11 +132,20 @@ class History:
         return page
 
     async def sift(
-        self, database: Snapshot, after: int, through: int, wanted: Collection[str], limit: int
+        self,
+        database: Snapshot,
+        after: int,
+        through: int,
+        wanted: Collection[str],
+        limit: int,
+        but: tuple[str, ...] = (),
     ) -> tuple[list[StoredFact], int, int]:
-        """The next facts of these types, and the number and time of the last that was looked at."""
+        """The next facts of these types, and the number and time of the last that was looked at.
+
+        It leaves out those whose correlation id starts with any of `but`.
+        """
         reach = min(through, after + _SCANNED_FACTS)
-        facts = await self._page(database, after, limit, PAGE_BYTES, reach, list(wanted))
+        facts = await self._page(database, after, limit, PAGE_BYTES, reach, list(wanted), but)
         if len(facts) == limit or sum([len(fact.payload) for fact in facts]) >= PAGE_BYTES:
             reach = facts[-1].seq
         span = await database.fetchrow(_SPAN.format(self.schema), self.partition, after, reach)
@@ -149,7 +158,8 @@ class History:
             cure = "no view can be built without them. Keep the live build, or put them back"
             raise Disposed(gone.what, cure, Code.FACTS_DAMAGED) from None
         last, time_ns = (page[-1].seq, page[-1].time_ns) if page else (after, 0)
-        return [fact for fact in page if fact.event_type in wanted], last, time_ns
+        facts = [f for f in page if f.event_type in wanted and not f.correlation_id.startswith(but)]
+        return facts, last, time_ns
 
     async def end(self, database: Snapshot) -> int:
         last: int = await database.fetchval(_LAST.format(self.schema), self.partition)

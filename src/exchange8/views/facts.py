@@ -26,10 +26,16 @@ class Facts(Protocol):
         """Such as `broker/0`."""
 
     async def page(
-        self, source: str, after: int, wanted: Collection[str], through: int | None = None
+        self,
+        source: str,
+        after: int,
+        wanted: Collection[str],
+        through: int | None = None,
+        but: tuple[str, ...] = (),
     ) -> Page:
         """The next facts of these types, with none left out, and none beyond `through`.
 
+        Those whose correlation id starts with any of `but` are not wanted.
         It does not wait: if there are no more, the page's `through` is `after`.
         """
 

@@ -38,6 +38,8 @@ class Projection(Protocol):
     tables: ClassVar[Sequence[str]]
     # The event types that it is given, by the schema that publishes them, such as `broker`.
     wants: ClassVar[Mapping[str, Collection[str]]]
+    # Likewise by schema, how the correlation ids begin of those among them that it is not given.
+    ignores: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     surroundings: Surroundings
 

@@ -163,9 +163,10 @@ class Worker:
                 return True
 
     async def _page(self, source: str, after: int, through: int) -> Page:
-        wanted = [*self.projection.wants[schema_of(source)], SKIPPED]
+        projection, schema = self.projection, schema_of(source)
+        wanted, but = [*projection.wants[schema], SKIPPED], projection.ignores.get(schema, ())
         try:
-            return await self.facts.page(source, after, wanted, through)
+            return await self.facts.page(source, after, wanted, through, but)
         except Refusal as refusal:
             if refusal.code is Code.FACTS_DAMAGED:
                 raise _Stuck(f"{refusal}, and run `exchange8 views resume {self.name}`") from None

@@ -33,12 +33,17 @@ class StoredFacts:
         self.sources = readers
 
     async def page(
-        self, source: str, after: int, wanted: Collection[str], through: int | None = None
+        self,
+        source: str,
+        after: int,
+        wanted: Collection[str],
+        through: int | None = None,
+        but: tuple[str, ...] = (),
     ) -> Page:
         reader, through = self.sources[source], _NO_END if through is None else through
         async with reader.snapshot() as database:
             facts, *reach = await _history(source).sift(
-                database, after, through, wanted, PAGE_FACTS
+                database, after, through, wanted, PAGE_FACTS, but
             )
         return Page(events_of(reader.environment, source, facts), *reach)
 
@@ -62,15 +67,24 @@ class StreamedFacts:
         self._told: dict[str, str] = {}
 
     async def page(
-        self, source: str, after: int, wanted: Collection[str], through: int | None = None
+        self,
+        source: str,
+        after: int,
+        wanted: Collection[str],
+        through: int | None = None,
+        but: tuple[str, ...] = (),
     ) -> Page:
         can_fall_back = source in self._stored.sources
         if can_fall_back and through and through - after > _FAR_FACTS:
-            return await self._stored.page(source, after, wanted, through)
+            return await self._stored.page(source, after, wanted, through, but)
         try:
             if facts := await self._facts(source, after, through):
                 self._tell(source, "")
-                events = [fact for fact in facts if fact.event_type in wanted]
+                events = [
+                    fact
+                    for fact in facts
+                    if fact.event_type in wanted and not fact.correlation_id.startswith(but)
+                ]
                 return Page(events, facts[-1].seq, to_ns(facts[-1].time))
         except Gap:
             if not can_fall_back:
@@ -82,7 +96,7 @@ class StreamedFacts:
                 raise
             self._tell(source, refusal.detail)
         if can_fall_back:
-            return await self._stored.page(source, after, wanted, through)
+            return await self._stored.page(source, after, wanted, through, but)
         return Page([], after, 0)
 
     async def end(self, source: str) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import ClassVar
 
 from exchange8.domain.client_orders import OrderEvent
+from exchange8.domain.orders import BROKERS_PREFIX
 from exchange8.domain.wire_events import Event
 from exchange8.domain.wire_views import Difference
 from exchange8.runtime.database import Snapshot
@@ -69,6 +70,8 @@ class Search(Projection):
             *("exchange8:routing:trade:booked", "exchange8:routing:trade:amended"),
         ],
     }
+    # The broker says what each of those meant for its client.
+    ignores: ClassVar[Mapping[str, tuple[str, ...]]] = {"sor": (BROKERS_PREFIX,)}
 
     async def apply(self, database: Snapshot, build: Build, events: Sequence[Event]) -> None:
         rows, number = Rows(), build.number

@@ -10,7 +10,6 @@ from decimal import Decimal
 from msgspec import Struct, json
 
 from exchange8.domain.client_orders import OrderType
-from exchange8.domain.orders import BROKERS_PREFIX
 from exchange8.domain.wire_events import Event
 from exchange8.domain.wire_search import ExecutionState, FoundState, Origin
 from exchange8.views.search.words import Kind, spelt, spelt_again, words_of
@@ -133,8 +132,6 @@ class Rows:
         _, authority, resource, what = event.event_type.split(":")
         if authority == "broker":
             self._take_order(_ORDER(event.payload), what, event.time)
-        elif event.correlation_id.startswith(BROKERS_PREFIX):
-            return  # the broker says what this meant for its client
         elif resource == "order":
             route = _ORDER(event.payload)
             route.type, route.route_id = OrderType.LIMIT, route.order_id
