@@ -96,7 +96,6 @@ class Writer(Generic[In]):
         self.usual_batch = 0.0  # inputs, over the last few steps
         self.deadline_ns: int | None = None
         self.on_facts: list[Callable[[list[OutboxRow]], None]] = []  # once they are committed
-        self.on_batch: Callable[[list[type]], None] = lambda kinds: None  # before it is applied
         self._facts: list[OutboxRow] = []
 
     @property
@@ -170,8 +169,7 @@ class Writer(Generic[In]):
         for waiting in shed:
             _answer(waiting, self.queue.too_slow())
         self.usual_batch += (len(batch) - self.usual_batch) / 16
-        self.on_batch(kinds := [type(waiting.item) for waiting in batch])
-        if Reconfigured in kinds:
+        if Reconfigured in [type(waiting.item) for waiting in batch]:
             await self._reload()
         try:
             await self._run(batch, tick=True, always_commit=renew_lease)
