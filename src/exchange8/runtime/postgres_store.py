@@ -75,20 +75,20 @@ class PostgresStore:
         return _rows(self._schema.fetched, found)
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
-        groups = self._schema.sort(rows)
-        tables = {n: [self._place + astuple(row) for row in groups[n]] for n in sorted(groups)}
+        place, tables = self._place, dict(sorted(self._schema.sort(rows).items()))
         # A takeover writes every live leg. The lease counts from the start of that commit, which
         # locks the writer's row, so nothing else could renew it.
         more_s = max(len(rows) - _USUAL_ROWS, 0) // _ROWS_A_SECOND
-        more_s = min(more_s + self._schema.bulk(groups) // _BYTES_A_SECOND, _LOAD_TIMEOUT_S)
+        more_s = min(more_s + self._schema.bulk(tables) // _BYTES_A_SECOND, _LOAD_TIMEOUT_S)
         terms, timeout_s = (
             (self._lease_ns + more_s * SECOND, *astuple(position)),
             TIMEOUT_S + more_s,
         )
         if (shape := self._shapes.usual(tables)) is not None:
-            await self._call(shape, *terms, *shapes.values(tables), timeout_s=timeout_s)
+            await self._call(shape, *terms, *shapes.values(place, tables), timeout_s=timeout_s)
         else:
-            arrays = map(tables.get, range(len(self._schema.tables)))
+            given = {n: shapes.records(place, group) for n, group in tables.items()}
+            arrays = map(given.get, range(len(self._schema.tables)))
             await self._call("commit_batch", *terms, *arrays, timeout_s=timeout_s)
 
     async def close(self) -> None:

@@ -8,12 +8,16 @@ from collections import Counter
 from collections.abc import Mapping
 from itertools import count, islice
 
+from msgspec.structs import astuple
+
+from exchange8.domain.core import Row
 from exchange8.runtime.functions import advance, on_conflict
 from exchange8.runtime.tables import Schema
 
 # The position of each table that it writes, and whether that gets only one row.
 Shape = tuple[tuple[int, bool], ...]
-Tables = Mapping[int, list[tuple[object, ...]]]  # a batch's rows, by their table's position
+Tables = Mapping[int, list[Row]]  # a batch's rows, by their table's position
+Place = tuple[str, int]  # the environment and the partition
 
 SMALL_ROWS = 24
 USUAL_AFTER = 16  # commits. Planning a statement costs about as much as that many save
@@ -43,11 +47,16 @@ class Shapes:
         return shape
 
 
-def values(tables: Tables) -> list[object]:
+def records(place: Place, rows: list[Row]) -> list[tuple[object, ...]]:
+    """For an array of their table's type."""
+    return [place + astuple(row) for row in rows]
+
+
+def values(place: Place, tables: Tables) -> list[object]:
     """For the statement of their shape, after the writer's position."""
     flat: list[object] = []
     for rows in tables.values():
-        flat += rows[0] if len(rows) == 1 else [rows]
+        flat += astuple(rows[0]) if len(rows) == 1 else [records(place, rows)]
     return flat
 
 
@@ -62,9 +71,10 @@ def statement(schema: Schema, shape: Shape) -> str:
         table = schema.tables[position]
         name = f"{schema.name}.{table.name}"
         if alone:
-            rows = ", ".join(islice(places, 2 + len(table.row.__struct_fields__)))
+            columns = ", ".join(islice(places, len(table.row.__struct_fields__)))
+            rows = f"$1, $2, {columns} FROM fence"
         else:
-            rows = f"* FROM unnest({next(places)}::{name}[])"
-        insert = f"INSERT INTO {name} SELECT {rows} WHERE (TABLE fence) {on_conflict(table)}"
+            rows = f"* FROM unnest({next(places)}::{name}[]) WHERE (TABLE fence)"
+        insert = f"INSERT INTO {name} SELECT {rows} {on_conflict(table)}"
         parts.append(f"_{table.name} AS ({insert})")
     return f"WITH {', '.join(parts)} TABLE fence"
