@@ -7,7 +7,6 @@ matcher and the ledger. Each round starts a new standby.
 
 import asyncio
 import os
-import shutil
 import signal
 import time
 from contextlib import ExitStack, suppress
@@ -15,15 +14,12 @@ from decimal import Decimal
 from itertools import count
 
 from bench.first_leg import PATIENCE_S, process
+from bench.postgres import share_keys, shared_by_nodes
 from bench.timing import verdict
 from exchange8.access.tokens import Issuer, Role
 from exchange8.client import Retries, TextClient
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.wire_broker import ClientOrderView, OrderBody, TransferBody
-from exchange8.node import SCHEMAS
-from exchange8.runtime.migrate import migrate
-from exchange8.runtime.private_server import PrivateServer
-from exchange8.runtime.servers import PRIVATE_LOGIN, URL_VARIABLE
 
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
 LOAD_S, TRADERS, PAUSE_S, MOST_S = 3, 16, 0.02, 5
@@ -104,22 +100,17 @@ async def one_round(active, standby):
 def run(folder, _):
     (folder := folder / "failover").mkdir()
     (folder / "bench.toml").write_text(CONFIG)
-    server = PrivateServer(folder)
 
     def start(name):
-        for keys in ("issuer", "manifests") if name != "node0" else ():
-            shutil.copytree(folder / "node0" / keys, folder / name / keys)
+        if name != "node0":
+            share_keys(folder / "node0", folder / name)
         serve = ("serve", "--config", folder / "bench.toml", "--port", 0, "--data", folder / name)
         port, pid = stack.enter_context(process("exchange8", *serve))
         token = Issuer(folder / name).issue(Role.ADMIN, "bench", "sandbox", time.time_ns())
         return (f"http://127.0.0.1:{port}", token), pid
 
     with ExitStack() as stack:
-        stack.callback(server.stop)
-        server.start()
-        asyncio.run(migrate(server.url(), PRIVATE_LOGIN, SCHEMAS))
-        os.environ[URL_VARIABLE] = server.url(PRIVATE_LOGIN.user, PRIVATE_LOGIN.database)
-        stack.callback(os.environ.pop, URL_VARIABLE)
+        stack.enter_context(shared_by_nodes(folder))
         active, results = start("node0"), []
         for n in range(1, ROUNDS + 1):
             standby = start(f"node{n}")

@@ -72,7 +72,7 @@ class Stage:
         config = router_config(specs, [replace(DEFAULT_LISTINGS[0], symbol=s) for s in SYMBOLS])
         config = adjust(replace(config, brokerage=Brokerage(accounts=TARIFF)))
         write_config(config, folder / "bench.toml")
-        options = ("--config", folder / "bench.toml", "--port", 0, "--data", self.data)
+        options = ("--config", folder / "bench.toml", "--port", 0)
         log = stack.enter_context(self.log.open("wb"))
         self._stack, self._new_load = stack, load
         self._serve = partial(process, *program, *options, log=log)
@@ -98,7 +98,11 @@ class Stage:
         self._connect()
 
     def _start(self):
-        self._port, pid = self._stack.enter_context(self._serve())
+        self._start_node("--data", self.data)
+
+    def _start_node(self, *options):
+        """The last that is started takes the load."""
+        self._port, pid = self._stack.enter_context(self._serve(*options))
         self.node, self.url = psutil.Process(pid), f"http://127.0.0.1:{self._port}"
 
     def _connect(self):
