@@ -79,6 +79,25 @@ def test_a_cancel_never_passes_its_own_order_or_that_ones_replace(door, first):
     assert rest == [n for n in range(NEW_IN_A_BATCH, 1000) if n != 900]
 
 
+def test_cancelling_a_full_lane_looks_at_each_order_only_a_few_times(door):
+    class Id(str):
+        compared = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Id.compared += 1
+            return str.__eq__(self, other)
+
+    orders = range(1000)
+    for n in orders:
+        door.backlog.add_new(n, Id(f"O{n}"))
+    for n in reversed(orders):
+        door.tell(f"cancel {n}", order_id=Id(f"O{n}"))
+    taken = [entry for _ in range(4) for entry in door.batch()]
+    assert taken == [entry for n in reversed(orders) for entry in (n, f"cancel {n}")]
+    assert Id.compared <= 2 * len(orders)
+
+
 def test_three_times_the_work_waits_no_longer_for_lasting_and_is_all_taken_once_it_eases(door):
     came_ms, waits_ms = {}, []
     for _ in range(400):

@@ -5,8 +5,9 @@ little at a time, and not at all while another writer is behind with what this o
 Everything else passes it, so a cancel or a fill waits for a few small batches, whatever the load.
 """
 
-from collections import Counter, deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
+from itertools import count
 from math import inf
 from typing import Generic, NamedTuple, TypeVar
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 MAX_BATCH = 500
 NEW_IN_A_BATCH = 64  # enough to share a commit's cost. Each brings several more inputs in its wake
 ALWAYS_WELCOME = 500  # so many may wait however slow we are, so that one stall refuses nobody
+_NO_CROWD = min(MAX_BATCH, ALWAYS_WELCOME)
 
 
 class _New(NamedTuple, Generic[T]):
@@ -34,8 +36,9 @@ class Backlog(Generic[T]):
         self._patience_ms = patience_ms
         self._queue: deque[T] = deque()
         self._came = self._went = 0  # to the queue, and from it
-        self._lane: deque[_New[T]] = deque()
-        self._orders = Counter[str | None]()  # that the lane names
+        self._lane = OrderedDict[int, _New[T]]()  # by ticket, so that any one can leave at once
+        self._tickets = count()
+        self._orders: dict[str | None, deque[int]] = {}  # their tickets, of those in the lane
         self._pace: deque[tuple[int, int]] = deque()  # when new work was lately taken, and how much
         self._paced = 0  # the sum of that
         self._messages: deque[int] = deque()  # the places in the queue of all but writers' facts
@@ -80,8 +83,8 @@ class Backlog(Generic[T]):
             raise Refusal(Code.OVERLOADED, why)
         if self._is_too_slow():
             raise self.too_slow()
-        self._lane.append(_New(entry, order_id, self._came))
-        self._orders[order_id] += 1
+        self._lane[ticket := next(self._tickets)] = _New(entry, order_id, self._came)
+        self._orders.setdefault(order_id, deque()).append(ticket)
 
     def too_slow(self) -> Refusal:
         why = f"new work would wait for more than {self._patience_ms} ms, the limit waiting_ms"
@@ -90,15 +93,15 @@ class Backlog(Generic[T]):
     def take(self) -> tuple[list[T], list[T]]:
         """The next batch, in the order of arrival, and the new work that is to wait no longer."""
         lane, braked = self._lane, self._must_wait()
-        if not (lane or braked or self._pressed) and len(self._queue) <= ALWAYS_WELCOME:
-            # The usual case, with nothing to time. The rest was a tenth of a FIX round trip.
+        if not (lane or braked or self._pressed) and len(self._queue) <= _NO_CROWD:
+            # The usual case, with nothing to time. The rest would be a tenth of a FIX round trip.
             batch, self._went = list(self._queue), self._came
             self._queue.clear()
             self._messages.clear()
             return batch, []
         batch, now_ns, new = [], self._clock(), 0
         while lane and not braked and new < NEW_IN_A_BATCH:
-            self._move(lane[0].after - self._went, batch)
+            self._move(next(iter(lane.values())).after - self._went, batch)
             if len(batch) == MAX_BATCH:
                 break
             batch.append(self._leave_lane())
@@ -160,22 +163,22 @@ class Backlog(Generic[T]):
             self._paced -= pace.popleft()[1]
 
     def _move(self, most: int, batch: list[T]) -> None:
-        if (count := min(most, len(self._queue), MAX_BATCH - len(batch))) > 0:
+        if (moved := min(most, len(self._queue), MAX_BATCH - len(batch))) > 0:
             next_one = self._queue.popleft
-            batch += [next_one() for _ in range(count)]
-            self._went += count
+            batch += [next_one() for _ in range(moved)]
+            self._went += moved
 
     def _leave_lane(self) -> T:
-        entry, order_id, _ = self._lane.popleft()
-        self._orders[order_id] -= 1
+        _, (entry, order_id, _) = self._lane.popitem(last=False)
+        self._orders[order_id].popleft()
         if not self._orders[order_id]:
             del self._orders[order_id]
         return entry
 
     def _promote(self, order_id: str) -> None:
-        self._queue += (new.entry for new in self._lane if new.order_id == order_id)
-        self._came += self._orders.pop(order_id)
-        self._lane = deque(new for new in self._lane if new.order_id != order_id)
+        tickets = self._orders.pop(order_id)
+        self._queue += (self._lane.pop(ticket).entry for ticket in tickets)
+        self._came += len(tickets)
 
 
 class _Spell:
