@@ -154,6 +154,25 @@ def test_two_shards_cannot_both_take_what_a_third_leaves_of_a_lowered_limit(grow
     assert open_value(first, second, third) == 3800
 
 
+def test_nor_can_they_take_room_that_a_fourth_is_using_within_its_own_part(grow):
+    first, add = grow
+    second, third, fourth = add(), add(), add()
+    first.advance(seconds=1)
+    for shard in second, first, first, first:
+        shard.resting("buy 100 ABC @ 10.00")
+        first.advance(seconds=1)
+    for wire in *second.wires, *third.wires, *fourth.wires:
+        wire.held = True
+    config = first.market.reference.config
+    lower = replace(config, brokerage=replace(config.brokerage, firm_open_value=4400))
+    first.market.reference = Reference(lower, 2)
+    for shard in third, fourth:
+        shard.broker.ask(Reconfigured())
+        shard.resting("buy 100 ABC @ 1.50")
+        assert refusal(shard.place, "buy 100 ABC @ 1.50")[0] == "firm_open_value"
+    assert open_value(first, second, third, fourth) == 4300
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_whatever_is_late_or_restarts_the_shards_stay_within_the_limit_and_fall_silent(grow, seed):
     (first, add), dice, live, most = grow, Random(seed), [], 0

@@ -54,12 +54,14 @@ class Budgets:
     def _allowance(self, currency: str) -> int:
         """If the limit has been lowered, some shards' orders may be over their parts.
 
-        The rest divide what those leave, by their parts, so that no two take the same room.
+        The rest divide what those leave, by their parts, so that no two take the same room. That
+        may put more of them over.
         """
         others, left, parts = self._others(currency), self.limit, _WHOLE
-        for other in others:
-            if other.used * _WHOLE > self.limit * (its := self._parts(other.shard, currency)):
-                left, parts = left - other.used, parts - its
+        rest = [(each.used, self._parts(each.shard, currency)) for each in others]
+        while over := next(((used, its) for used, its in rest if used * parts > left * its), None):
+            rest.remove(over)
+            left, parts = left - over[0], parts - over[1]
         held = left * self._parts(self._books.shard, currency) // max(1, parts)
         return max(0, min(held, self.limit - sum(each.used for each in others)))
 
