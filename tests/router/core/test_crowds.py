@@ -9,8 +9,10 @@ from exchange8.domain.core import Reconfigured
 from exchange8.domain.home_book import Withdraw
 from exchange8.domain.operations import ControlKind, SetControl
 from exchange8.domain.routes import Cancel, LegState, Place
-from exchange8.domain.units import MILLISECOND
+from exchange8.domain.units import MILLISECOND, SECOND
+from exchange8.router.core import patience
 from exchange8.router.core.rows import Leg
+from exchange8.runtime.backlog import MAX_BATCH
 from tests.router.fleet import Fleet
 
 BOOKS = {"partitions": 2, "dedicated": {"ABC": 0}}
@@ -142,6 +144,27 @@ def test_a_lost_leg_is_asked_about_though_its_venue_is_never_on_time(open_fleet)
         acknowledge(shard["XTSE"], [f"S{n - 4}-1"] if n >= 4 else [])
         shard.advance(ms=200)
     assert lost.route.legs[0].state is LegState.UNKNOWN
+
+
+def test_a_leg_that_falls_due_later_does_not_put_off_another_of_its_order_for_longer(market):
+    for mic in "XTSE", "OMGA":
+        market.quote(mic, ask="10.00", size=100)
+    route = market.route("buy 200 ABC @ 10.00").route
+    (first, second), behind, start_ns = route.legs, patience.Patience(SECOND), market.world.now_ns
+    second.deadline_ns += 20 * SECOND
+    for now_ns in range(start_ns, start_ns + 32 * SECOND, SECOND // 5):
+        behind.inputs = MAX_BATCH
+        behind.end_batch(now_ns, now_ns)
+        waiting = [
+            leg
+            for leg in route.legs
+            if leg.deadline_ns > now_ns or behind.puts_off(route, leg, now_ns)
+        ]
+    assert (first in waiting, second in waiting) == (False, True)
+
+
+def test_a_batch_counts_as_full_when_the_writer_could_have_taken_little_more():
+    assert patience._FULL_BATCH == MAX_BATCH * 4 // 5
 
 
 def test_a_mass_cancel_that_meets_a_moving_book_is_stored_in_small_rows_and_outlasts_a_crash():

@@ -15,6 +15,7 @@ class Patience:
         self.inputs = 0  # in this batch
         self._timeout_ns = timeout_ns
         self._moment_ns = timeout_ns // 4
+        self._began_ns = 0  # when this core first ran
         self._more_waits = False
         self._expected_ns: int | None = 0  # when we should next run. A new core has been away
         self._back_ns = 0  # when we last came back from being away, or held up
@@ -39,20 +40,20 @@ class Patience:
         """Of an overdue leg. If so, its route is looked at again when that may have changed."""
         assert leg.deadline_ns is not None
         self._note_return(now_ns)
-        if not leg.deadline_ns <= route.overdue_since_ns <= now_ns:
-            route.overdue_since_ns = now_ns
         late_ns = self._late_ns.get(leg.session, 0)
         until_ns = max(  # the clock can step back
             self._back_ns + self._timeout_ns if self._back_ns <= now_ns else 0,
             late_ns + self._moment_ns if late_ns <= now_ns else 0,
             now_ns + self._moment_ns if self._more_waits else 0,
         )
-        until_ns = min(until_ns, route.overdue_since_ns + _MOST_TIMEOUTS * self._timeout_ns)
+        since_ns = max(leg.deadline_ns, self._began_ns)
+        until_ns = min(until_ns, since_ns + _MOST_TIMEOUTS * self._timeout_ns)
         if until_ns > now_ns:
             route.patient_until_ns = until_ns
         return until_ns > now_ns
 
     def _note_return(self, now_ns: int) -> None:
         """Nothing was read meanwhile, and what the last batch sent may only just have left."""
+        self._began_ns = min(self._began_ns or now_ns, now_ns)
         if self._expected_ns is not None and now_ns > self._expected_ns + self._moment_ns:
             self._back_ns = now_ns

@@ -36,7 +36,6 @@ class Route(Struct, eq=False):
     last_wait: Verdict | None = None  # so that a wait is stored once, not at each look
     tickets: dict[str, Ticket] = {}  # its turns at throttled connections
     held_until_ns: int = 0  # after a restart, so that its sessions can log on
-    overdue_since_ns: int = 0  # when we first saw that a leg's deadline had passed
     patient_until_ns: int = 0  # no leg times out before then
 
     @property
