@@ -203,6 +203,26 @@ def test_a_time_that_was_stored_under_a_wrong_clock_hides_no_halt(market):
     assert [each.active for each in market.router.data.rows(Control)] == [True]
 
 
+def test_a_feed_whose_clock_stepped_back_across_a_restart_still_halts_and_resumes(market):
+    market.ask(SetHalt("ABC", False, "feed", 1000))
+    market.restart()
+    market.advance(seconds=11)
+    for halted, said_ns in (True, 10), (False, 20), (True, 30), (False, 2000):
+        market.ask(SetHalt("ABC", halted, "feed", said_ns))
+        assert [each.active for each in market.router.data.rows(Control)] == [halted]
+
+
+def test_however_long_it_has_led_an_old_word_lifts_no_halt_and_a_repeat_undoes_no_force(market):
+    market.ask(SetHalt("ABC", False, "feed", 20))
+    market.advance(seconds=11)
+    for halted, said_ns in (True, 10), (True, 50), (True, 30), (False, 40):
+        market.ask(SetHalt("ABC", halted, "feed", said_ns))
+    assert [each.active for each in market.router.data.rows(Control)] == [True]
+    market.ask(Lift(ControlKind.HALT, "ABC", "operator", force=True))
+    market.ask(SetHalt("ABC", True, "feed", 50))
+    assert [each.active for each in market.router.data.rows(Control)] == [False]
+
+
 def test_an_order_is_not_resent_into_a_halt(market):
     market["XTSE"].go_deaf()
     market.route("buy 500 ABC @ 10.00", "rest")

@@ -278,6 +278,7 @@ class Router:
 
     def _apply_config(self, turn: Turn) -> None:
         reference, self._grace_ends_ns = self._market.reference, turn.now_ns + _LOGON_GRACE_NS
+        self._switches.began_ns = turn.now_ns
         if self._applied_version != reference.version:
             turn.save(AppliedConfig("routing", reference.version))
             if self._seat.first:

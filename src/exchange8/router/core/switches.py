@@ -20,6 +20,7 @@ from exchange8.domain.operations import (
     Switch,
     scopes_of,
 )
+from exchange8.domain.units import SECOND
 from exchange8.router.core.controls import CANCEL_ALL, venue_scope
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.lifecycle import condemn
@@ -30,6 +31,7 @@ from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import Turn
 
 _PREFIXES = {ControlKind.HALT: "symbol:", ControlKind.SELF_HELP: "venue:"}
+_CATCH_UP_NS = 10 * SECOND  # for a new leader to pass on what it had heard, and had yet to read
 
 
 class Switches:
@@ -39,6 +41,8 @@ class Switches:
         self._routes = routes
         self._legs = legs
         self._reached: dict[tuple[str, str, str], int] = {}  # until a caller comes to confirm it
+        self.began_ns = 0  # when this core took over, or was reloaded
+        self._stepped_back: set[tuple[str, str]] = set()  # by symbol, feeds that count as they come
 
     def take(self, command: Switch, turn: Turn) -> int:
         """Returns how many live orders it reaches."""
@@ -56,8 +60,7 @@ class Switches:
         kind, symbol, source = ControlKind.HALT, halt.symbol, halt.source
         said_ns = known_ns = self._controls.said_ns(symbol, source)
         if halt.said_ns is not None:
-            # A time that was stored under a wrong clock must not silence the feed until it comes.
-            if halt.said_ns <= known_ns <= turn.now_ns + 2 * FEED_AHEAD_NS:
+            if not self._counts(halt, halt.said_ns, known_ns, turn.now_ns):
                 return
             said_ns = max(halt.said_ns, known_ns + 1)
         why = f"halted by {source}"
@@ -68,6 +71,22 @@ class Switches:
             self._lift(kind, symbol, [source], source, turn, said_ns)
         elif symbol in self._market.reference.instruments:
             self._set(control, turn)
+
+    def _counts(self, halt: SetHalt, said_ns: int, known_ns: int, now_ns: int) -> bool:
+        """A time that was stored under a wrong clock must not silence the feed until it comes.
+
+        Once the leader has caught up, a halt with an earlier time shows that the feed's clock has
+        stepped back. If the leader is only further behind, it halts until it reads the resumption.
+        """
+        feed = halt.symbol, halt.source
+        if said_ns > known_ns:
+            self._stepped_back.discard(feed)
+            return True
+        caught_up = self._market.seat.first and not 0 <= now_ns - self.began_ns < _CATCH_UP_NS
+        in_force = halt.source in self._controls.sources(ControlKind.HALT, halt.symbol)
+        if said_ns < known_ns and caught_up and halt.halted and not in_force:
+            self._stepped_back.add(feed)
+        return feed in self._stepped_back or known_ns > now_ns + 2 * FEED_AHEAD_NS
 
     def share(self, controls: Iterable[Control], turn: Turn) -> None:
         """Follow the other shards, wherever they are ahead."""
