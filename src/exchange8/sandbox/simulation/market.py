@@ -82,9 +82,9 @@ class Prices:
             self._on_resume(symbol)
         listing = self._lit[0]
         if by is None:
-            self._publish(
-                listing, lambda seq: encode_status(seq, symbol, halted), halts=symbol * halted
-            )
+            now_ns = self._fate.world.now_ns
+            status = partial(encode_status, symbol=symbol, halted=halted, time_ns=now_ns)
+            self._publish(listing, status, halts=symbol * halted)
         else:
             by.say("f", {"55": symbol, "326": "2" if halted else "3"})
 
