@@ -23,6 +23,7 @@ async def test_a_writer_that_rides_out_a_damaged_page_goes_on_leading(marketplac
         with monkeypatch.context() as patch:
             patch.setattr(PostgresStore, "_call", damaged)
             with pytest.raises(Unreadable):
-                await store.fetch([])
+                await store._store.fetch([])  # as the journal reads a snapshot
+        assert desk.node.home.lead.until_s < inf
         await service.ask_here(Audit("tester", "test:write", "after"))
         assert desk.node.home.lead.until_s == inf
