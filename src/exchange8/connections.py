@@ -11,10 +11,9 @@ from typing import NamedTuple
 from exchange8.access.secrets import read_secret
 from exchange8.access.tls import venue_context
 from exchange8.api.backend import Backend, QuoteSource
-from exchange8.api.routers import Unconfirmed, switch
 from exchange8.domain.config import Config, Connection
-from exchange8.domain.errors import Code, InputError, Refusal, SetupError
-from exchange8.domain.operations import FEED_AHEAD_NS, SetHalt
+from exchange8.domain.errors import InputError, SetupError
+from exchange8.feed_halts import FeedHalts
 from exchange8.feeds.market_data import MarketDataFeed
 from exchange8.feeds.receiver import FeedReceiver
 from exchange8.feeds.tap import Tap
@@ -24,7 +23,6 @@ from exchange8.listeners import Doors, Listeners, prepare_doors
 from exchange8.runtime.logs import conceal
 from exchange8.runtime.tasks import Work, spawn, stop
 
-_HALT_RETRY_S = 0.05
 LEGS_DEPEND_ON = ("mic", "role", "shard", "begin_string", "symbols")
 # A session that is up stays up through a change to any other key.
 _NEED_A_NEW_LOGON = (
@@ -71,10 +69,8 @@ class Connections:
         )
         self._dialling: list[asyncio.Task[None]] = []
         self._feeds: list[tuple[object, QuoteSource, asyncio.Task[None]]] = []  # with their terms
-        self._heard: dict[tuple[str, str], SetHalt] = {}  # the latest, by feed and symbol
-        self._halts: dict[tuple[str, str], SetHalt] = {}  # of those, the uncommitted
-        self._halts_waiting = asyncio.Event()
-        self._passing_halts = self._spawn(self._pass_on_halts())
+        self.halts = FeedHalts(backend)
+        self._passing_halts = self._spawn(self.halts.pass_on())
 
     async def open(self, prepared: Prepared) -> None:
         """Dial what the configuration now names. Feeds that it leaves alone are not disturbed."""
@@ -137,13 +133,13 @@ class Connections:
         symbols = sorted(listing.symbol for listing in config.instruments)
         for feed in config.feeds:
             # A new symbol needs the snapshot that a feed sends on connecting.
-            on_status = partial(self._on_status, feed.name)
+            on_status = partial(self.halts.hear, feed.name)
             receiver = partial(FeedReceiver, feed, *shared, on_status, tap=self._tap(feed.name))
             wanted.append(((feed, symbols), receiver))
         for c in config.connections:
             if c.role == "market_data":
                 session = c, prepared.settings[c.name], prepared.tls[c.name]
-                on_status = partial(self._on_status, c.name)
+                on_status = partial(self.halts.hear, c.name)
                 more = on_status, self._tap(c.name), self._backend.router.running.is_set
                 terms = c, symbols, prepared.digests[c.name]
                 wanted.append((terms, partial(MarketDataFeed, *session, *shared, *more)))
@@ -154,61 +150,6 @@ class Connections:
 
     def _spawn(self, work: Work) -> asyncio.Task[None]:
         return spawn(work, self._on_failure)
-
-    def _on_status(self, feed: str, symbol: str, halted: bool, said_ns: int | None) -> None:
-        """Its time puts it in order with what other nodes have heard, however far behind we are.
-
-        Sequence numbers cannot, since they start again each day or with each connection.
-        """
-        backend = self._backend
-        if symbol not in backend.reference.instruments:
-            return
-        now_ns = backend.clock()
-        if said_ns is None or said_ns > now_ns + FEED_AHEAD_NS:
-            # After a pause, a resumption may have lain in the socket for all that time.
-            said_ns = now_ns - (0 if halted else backend.member.mesh.cut_off_ns)
-        if last := self._heard.get((feed, symbol)):  # it is the later, even if the times are level
-            said_ns = max(said_ns, (last.said_ns or 0) + (halted != last.halted))
-        halt = SetHalt(symbol, halted, feed, said_ns)
-        self._heard[feed, symbol] = self._halts[feed, symbol] = halt
-        self._halts_waiting.set()
-
-    async def _pass_on_halts(self) -> None:
-        """A feed says it once, so each is kept until a shard of the router has committed it."""
-        while True:
-            await self._halts_waiting.wait()
-            refused = False
-            for key, halt in list(self._halts.items()):
-                if not self._speaks_for_the_feeds(halt.halted):
-                    continue
-                try:
-                    await self._commit(halt)
-                except Unconfirmed:
-                    pass  # the others have it from that shard
-                except Refusal as refusal:
-                    if refusal.code is not Code.SET_ASIDE:  # which is a break, and would be again
-                        refused = True
-                        break
-                if self._halts[key] is halt:
-                    del self._halts[key]
-            if not self._halts:
-                self._halts_waiting.clear()
-            elif not self._backend.router.running.is_set() or refused:
-                await asyncio.sleep(_HALT_RETRY_S)
-
-    async def _commit(self, halt: SetHalt) -> None:
-        """Only our own shard may lift one, for it refuses a leader that was paused and replaced."""
-        if not halt.halted:
-            await self._backend.router.ask_here(halt, first=True)
-        await switch(self._backend, halt)  # a repeat only tells the others
-
-    def _speaks_for_the_feeds(self, halted: bool) -> bool:
-        """Every node hears them, and one is enough to act on them. So the leader does.
-
-        The others keep the latest, in case they come to lead. With no leader, any may halt.
-        """
-        first = self._backend.routers[0]
-        return first.writer.running.is_set() or (halted and bool(first.trouble))
 
 
 def differs(before: Connection, after: Connection | None, keys: Iterable[str]) -> bool:

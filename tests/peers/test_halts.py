@@ -24,14 +24,14 @@ def hears(desk, symbol, halted, said_s=None):
     """`said_s` is the feed's time for it, from an hour ago. Each is the first of a connection."""
     backend = desk.node.backend
     said_ns = said_s and AN_HOUR_AGO_NS + said_s * SECOND
-    on_status = partial(desk.node.home._connections._on_status, "feed")
+    on_status = partial(desk.node.home._connections.halts.hear, "feed")
     stream = FeedStream(FEED, Limits(), backend.board, on_status)
     stream.receive(encode_status(1, symbol, halted, said_ns), backend.clock())
 
 
 async def halted_once_it_has_spoken(desk):
     async def waiting():
-        return len(desk.node.home._connections._halts)
+        return desk.node.home._connections.halts.waiting
 
     await until(waiting, lambda count: count == 0)
     return sorted(each["scope"] for each in (await desk.get("/v1/admin/status"))["controls"])
@@ -140,7 +140,7 @@ async def test_a_leader_that_wakes_without_its_lease_lifts_no_halt_by_another_sh
             raise Refusal(Code.UNAVAILABLE, "another writer holds the lease")
 
         async def has_tried():
-            return len(refused) > 1 or not desk.node.home._connections._halts
+            return len(refused) > 1 or not desk.node.home._connections.halts.waiting
 
         with monkeypatch.context() as patch:
             patch.setattr(first, "ask_here", refuse)
@@ -148,3 +148,18 @@ async def test_a_leader_that_wakes_without_its_lease_lifts_no_halt_by_another_sh
             await until(has_tried)
             assert halts("ABC")(await desk.get("/v1/admin/status"))
         assert await halted_once_it_has_spoken(desk) == []
+
+
+async def test_a_halt_passes_the_resumptions_that_are_waiting(marketplace):
+    async with marketplace.serving("") as desk:
+        for feed in range(200):
+            desk.node.home._connections.halts.hear(f"feed{feed}", "XYZ", False, AN_HOUR_AGO_NS)
+        router, waiting_then = desk.node.backend.router.writer, []
+
+        def note(facts):
+            waiting_then.append(desk.node.home._connections.halts.waiting)
+
+        router.on_facts.append(note)
+        hears(desk, "ABC", True)
+        assert await halted_once_it_has_spoken(desk) == ["ABC"]
+        assert waiting_then[0] == 201
