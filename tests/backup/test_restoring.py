@@ -1,5 +1,8 @@
 """What a backup holds, and what a restore makes of it."""
 
+import asyncio
+from contextlib import AsyncExitStack
+
 import asyncpg
 import pytest
 from msgspec.structs import replace
@@ -8,8 +11,9 @@ from exchange8.backup.place import Place
 from exchange8.backup.restoring import check_not_newer
 from exchange8.domain.errors import InputError, SetupError
 from exchange8.node import SCHEMAS
-from exchange8.runtime.migrate import Migrations
+from exchange8.runtime.migrate import MIGRATOR_ROLE, Migrations, apply
 from exchange8.runtime.servers import ADMIN_VARIABLE
+from tests.api.desk import until
 
 FIRST = """
 CREATE TABLE z_parent (env_id text, id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY);
@@ -108,3 +112,19 @@ def test_a_place_is_one_database_with_its_administrator(new_database):
         Place(one.data, SCHEMAS, split, needed=["control", "sor"])
     with pytest.raises(InputError, match=f"set {ADMIN_VARIABLE}"):
         Place(one.data, SCHEMAS, one.environ | {ADMIN_VARIABLE: ""})
+
+
+async def test_a_backup_that_begins_during_a_migration_has_the_rows_of_a_rewritten_table(
+    source, release, tmp_path
+):
+    later = release(FIRST, "ALTER TABLE a_child ALTER parent TYPE integer")
+    waiting = "SELECT FROM pg_stat_activity WHERE datname = current_database()"
+    async with AsyncExitStack() as stack:
+        migrating = await asyncpg.connect(source.url())
+        stack.push_async_callback(migrating.close)
+        await migrating.execute(f"BEGIN; SET ROLE {MIGRATOR_ROLE}")
+        await apply(migrating, later[-1])
+        taking = asyncio.create_task(source.back_up(tmp_path / "b", later))
+        await until(lambda: source.sql(f"{waiting} AND wait_event_type = 'Lock'"))
+        await migrating.execute("COMMIT")
+    assert (await taking).totals["later.a_child"].rows == 2

@@ -42,7 +42,9 @@ async def back_up(
         frames = FrameWriter(file, passphrase)
         async with place.up("back up"), place.connected() as database:
             await _announce(database, path, bool(passphrase), actor)
+            tables_then = await database.fetch(_TABLES)
             await database.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            await _lock(database, tables_then)  # before the first query, which takes the snapshot
             contents = await _contents(database)
             archive = ArchiveWriter(frames, contents)
             for table in contents.tables:
@@ -74,12 +76,16 @@ async def _announce(database: asyncpg.Connection, path: Path, encrypted: bool, a
         )
 
 
+async def _lock(database: asyncpg.Connection, tables: list[asyncpg.Record]) -> None:
+    """A migration that rewrote one after the snapshot was taken would leave it looking empty."""
+    names = ", ".join(quoted(row["nspname"], row["relname"]) for row in tables)
+    await database.execute(f"LOCK {names} IN ACCESS SHARE MODE")
+
+
 async def _contents(database: asyncpg.Connection) -> Contents:
     rows = await database.fetch(_TABLES)
     found = {row["oid"]: Table(row["nspname"], row["relname"], row["columns"]) for row in rows}
-    # A migration that rewrote a table would leave it looking empty to this snapshot.
-    names = ", ".join(quoted(table.schema, table.name) for table in found.values())
-    await database.execute(f"LOCK {names} IN ACCESS SHARE MODE")
+    await _lock(database, rows)  # with any that a migration has only just made
     order = TopologicalSorter({row["oid"]: row["parents"] for row in rows}).static_order()
     tables, migrations = [], {}
     for table in (found[oid] for oid in order if oid in found):
