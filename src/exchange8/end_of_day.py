@@ -31,6 +31,7 @@ from exchange8.domain.wire_broker import ActionView
 from exchange8.domain.wire_clearing import DayRun, DayView
 from exchange8.domain.wire_documents import Issued
 from exchange8.domain.wire_imports import CloseEntry, ClosesImport
+from exchange8.recon import flight
 from exchange8.runtime.paging import Window
 from exchange8.runtime.tasks import stop
 from exchange8.views.statements.issuing import Issuer
@@ -100,9 +101,12 @@ class EndOfDay:
         for step, then in zip(steps, list(DayStep)[1:], strict=True):
             if day.step is step:
                 manifest = await steps[step](day, grant)
-                await self._backend.drained()
+                await self._landed()
                 day = await self._advance(day.date, then, grant, manifest)
         return day
+
+    async def _landed(self) -> None:
+        await flight.landed(self._backend.readers, self._backend.drained)
 
     async def _expire(self, day: DayView, _: Grant) -> None:
         """An order whose venue stays silent has its own break, and does not hold up the day."""
@@ -154,7 +158,7 @@ class EndOfDay:
         if not (backend.broker and backend.reference.config.views.enabled):
             return None
         readers = backend.views.reader, backend.broker.reader, self._office.reader
-        return Issuer(*readers, backend.clock, backend.drained)
+        return Issuer(*readers, backend.clock, self._landed)
 
     async def _book_actions(self, day: DayView, grant: Grant) -> None:
         if (broker := self._backend.broker) is None:
@@ -205,7 +209,7 @@ class EndOfDay:
             if await _until_none(lambda: action_reads.live_orders_in(broker.reader, terms.symbol)):
                 why = f"{terms.symbol} has live orders, so its split must wait; see the breaks"
                 raise Refusal(Code.CONFLICT, why)
-        await backend.drained()
+        await self._landed()
         view = await broker.writer.ask(AdvanceAction(grant, action.action, ActionState.BOOKING))
         assert isinstance(view, ActionView)
         if view.state is not ActionState.BOOKING:  # it was withdrawn a moment ago

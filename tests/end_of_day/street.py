@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
@@ -70,6 +70,17 @@ class Office(Desk):
         rows = await self.items("/v1/ledger/balances")
         held = {r["asset"]: -Decimal(r["settled"]) for r in rows if r["account"] == "firm:custody"}
         return {asset: amount for asset, amount in held.items() if amount}
+
+
+@contextmanager
+def behind(office, writer):
+    """As one that has only just taken over: it answers, and has yet to read what it missed."""
+    relays = [relay for _, relay in office.node.backend.member.seats[writer].inbound]
+    for relay in relays:
+        relay.paused = True
+    yield
+    for relay in relays:
+        relay.paused = False
 
 
 class Street:

@@ -6,7 +6,10 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from exchange8.domain.errors import Refusal
+from exchange8.domain.units import SECOND
 from exchange8.recon import findings, pages
+from tests.end_of_day.street import behind
 from tests.recon.firm import TODAY, open_firm
 
 MORE = "UPDATE broker.balance SET settled = settled + $2 WHERE account = $1 AND asset = 'CAD'"
@@ -103,6 +106,32 @@ async def test_statements_are_compared_by_business_date_and_a_line_that_matches_
         ("CAD", "held is 1 less in the ledger than at the bank"),
         ("ZZZ", "held is 7 less in the ledger than at the depository"),
     ]
+
+
+async def test_a_window_has_all_that_is_committed_though_the_leaders_clock_is_behind(
+    firm, monkeypatch
+):
+    monkeypatch.setattr(
+        firm.backend.reconciler, "_clock", lambda: firm.street.clock() - 60 * SECOND
+    )
+    await firm.buy(await firm.account())
+    await firm.state("bank", {"CAD": 10_000_000})
+    manifest = (await firm.reconcile())["manifest"]
+    assert manifest["differences"] == []
+    totals = {each["name"]: each["totals"] for each in manifest["streams"]}
+    assert totals["sor/0"]["trades"] == "1"
+
+
+async def test_no_window_is_cut_while_the_broker_has_yet_to_read_a_settlement(firm, monkeypatch):
+    await firm.buy(await firm.account())
+    await firm.backend.drained()
+    with behind(firm.office, "broker/0"), monkeypatch.context() as patched:
+        patched.setattr(pages.flight, "_PATIENCE_S", 0)
+        await firm.settle()
+        await firm.state("depository", {"ABC": 1_000_100})
+        with pytest.raises(Refusal, match="broker/0 has yet to read clearing/0"):
+            await firm.backend.reconciler.reconcile("tester")
+    assert (await firm.reconcile())["open_breaks"] == {}
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.manifests import FORMAT, Manifest, RunView, Signed, Stream, Versions, parts_of
 from exchange8.domain.reference import Reference
 from exchange8.domain.units import EPOCH, to_datetime, to_ns
-from exchange8.recon import custody, signing, streams
+from exchange8.recon import custody, flight, signing, streams
 from exchange8.recon.comparisons import (
     BROKER,
     CLEARING,
@@ -141,15 +141,18 @@ class Reconciler:
         statements = (
             await custody.latest_statements(readers[CLEARING]) if CLEARING in readers else []
         )
-        await self._drained()  # so what came with those statements is posted before the cutoff
+        await flight.landed(readers, self._drained)  # so what came with those is in the window
 
+        running = [f"{party.schema}/{party.partition}" for party in self._parties]
+        running += [f"{streams.LEDGER}/{n}" for schema, n in self._writers if schema == BROKER]
+        # What is committed by now is before the cutoff, even if its node's clock is ahead of ours.
+        now = {name: await streams.position(readers, name) for name in running}
         since = before.cutoff if before else EPOCH
         cutoff = max(since, to_datetime(self._clock())) + _INSTANT
         await self._mark(Audit(actor, "reconcile:cut", cutoff.isoformat()))
         ends = {each.name: each.through for each in before.streams} if before else {}
-        running = [f"{party.schema}/{party.partition}" for party in self._parties]
-        running += [f"{streams.LEDGER}/{n}" for schema, n in self._writers if schema == BROKER]
-        now = {name: await streams.position(readers, name, to_ns(cutoff)) for name in running}
+        for name in running:
+            now[name] = max(now[name], await streams.position(readers, name, to_ns(cutoff)))
         calendar = reference.calendar_for("")
         return Manifest(
             environment=reference.config.environment,

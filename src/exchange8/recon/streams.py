@@ -20,6 +20,7 @@ from exchange8.runtime.tables import SKIPPED
 
 LEDGER = "ledger"  # with a broker's shard, as in `ledger/0`
 _PAGE_FACTS = 10_000  # the hash is of each page's hash, so this is part of the manifest's format
+_NEVER_NS = 2**63 - 1
 
 Ask = Callable[[str], Awaitable[list[asyncpg.Record]]]  # runs a query over some facts
 
@@ -64,7 +65,7 @@ def _table_of(stream: str) -> tuple[str, str]:
     )
 
 
-async def position(readers: Mapping[str, Reader], stream: str, cutoff_ns: int) -> int:
+async def position(readers: Mapping[str, Reader], stream: str, cutoff_ns: int = _NEVER_NS) -> int:
     """The last that came before the cutoff. That was a moment ago, so the archive is all older."""
     table, column = _table_of(stream)
     query = f"""
