@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from exchange8.broker.core import actions, views
+from exchange8.broker.core.ledger import ALLOW_FOR_ACTIONS
 from exchange8.broker.core.rows import Action
 from exchange8.broker.reads import LIVE
 from exchange8.domain.accounts import asset_of
@@ -15,13 +16,17 @@ from exchange8.runtime.paging import Window
 
 _PAGE_ROWS = 500
 
-# A position by trade date: what it is now, less whatever is dated from the ex-date on.
+# A position by trade date: what it is now, less whatever is dated from the ex-date on, and
+# whatever has come since its shard began to book the action, which has opened a break instead.
 _HOLDERS = f"""
     SELECT account, partition, settled + pending - coalesce((
         SELECT sum(amount) FROM broker.posting p
         WHERE p.account = b.account AND p.account NOT LIKE 'firm:%' AND p.asset = b.asset
-            AND business_date >= $2), 0) AS held
-    FROM broker.balance b WHERE asset = $1 AND account > $3 ORDER BY account LIMIT {_PAGE_ROWS}"""
+            AND (business_date >= $2 OR set_id > through_set AND kind <> ALL($5))), 0) AS held
+    FROM broker.balance b LEFT JOIN (
+        SELECT partition, through_set FROM broker.corporate_action WHERE action = $4
+    ) a USING (partition)
+    WHERE asset = $1 AND account > $3 ORDER BY account LIMIT {_PAGE_ROWS}"""
 _ENTITLED = f"""
     SELECT account, partition, entitlement FROM broker.entitlement
     WHERE entitlement > $1 AND entitlement < $2 ORDER BY entitlement LIMIT {_PAGE_ROWS}"""
@@ -59,8 +64,9 @@ async def holders(reader: Reader, terms: ActionTerms) -> AsyncIterator[list[tupl
     """In pages: each account that is long or short before the ex-date, after its shard."""
     after = ""
     while True:
+        arguments = asset_of(terms.symbol), terms.ex_date, after, terms.name, ALLOW_FOR_ACTIONS
         async with reader.snapshot() as database:
-            page = await database.fetch(_HOLDERS, asset_of(terms.symbol), terms.ex_date, after)
+            page = await database.fetch(_HOLDERS, *arguments)
         if not page:
             return
         yield [(shard, Entitle(terms.name, name, int(held))) for name, shard, held in page if held]

@@ -14,7 +14,8 @@ from exchange8.domain.units import plain
 
 
 def note(books: Books, action: Action, turn: Turn) -> None:
-    terms = action.terms
+    """Its booking begins. A set is either counted in it or flagged as missed, and never both."""
+    terms, action.through_set = action.terms, books.counters.last_set
     row = books.ex_dates.setdefault(terms.symbol, ExDate(terms.symbol, "", terms.ex_date))
     if terms.ex_date >= row.ex_date:
         row.action, row.ex_date = action.action, terms.ex_date

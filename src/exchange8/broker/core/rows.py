@@ -236,6 +236,7 @@ class Action(Struct):
     new_close: Price  # after a split, and so the price of a part of a share
     state: ActionState = ActionState.ANNOUNCED
     cash: int = 0  # the dividends booked so far, exactly
+    through_set: int | None = None  # this shard's last, when it began to book it
 
 
 class ExDate(Struct):
