@@ -166,15 +166,17 @@ class EndOfDay:
         async with broker.reader.snapshot() as database:
             actions = await action_reads.unfinished_actions(database)
         for action in actions:
-            terms, state = action.terms, action.state
-            if state is not ActionState.BOOKED and terms.ex_date <= self._next_day(
-                day.date, terms.symbol
-            ):
+            next_day = self._next_day(day.date, action.terms.symbol)
+            if action.state is not ActionState.BOOKED and action.terms.ex_date <= next_day:
                 await self._book(broker, action, grant)
-                state = ActionState.BOOKED
-            if state is ActionState.BOOKED and terms.record_date <= day.date:
+                # It may have been withdrawn since it was listed, and announced with other dates.
+                action = await action_reads.get_action(broker.reader, action.action)
+            if action.state is not ActionState.BOOKED:
+                continue
+            terms = action.terms
+            if terms.record_date <= day.date:
                 await self._flag_claims(action)
-            if state is ActionState.BOOKED and max(terms.pay_date, terms.ex_date) <= day.date:
+            if max(terms.pay_date, terms.ex_date) <= day.date:
                 await self._ask_each(action_reads.entitled_accounts(broker.reader, action.action))
                 await self._advance_action(AdvanceAction(grant, action.action, ActionState.PAID))
 
@@ -195,12 +197,16 @@ class EndOfDay:
     async def _flag_claims(self, action: Action) -> None:
         """The issuer pays whoever held the shares, and a fail leaves them with the wrong party."""
         terms, now_ns = action.terms, self._backend.clock()
-        async with self._office.reader.snapshot() as database:
-            fails = await reads.carried_over(database, terms.symbol, terms.record_date)
         detail = f"it was failing on {terms.record_date}, and is carried on without {action.action}"
-        for row in fails:
-            subject = f"{row.instruction}/{action.action}"
-            await self._office.writer.ask(Break(BreakKind.CLAIM, subject, detail, now_ns))
+        fails = [""]
+        while fails:
+            async with self._office.reader.snapshot() as database:
+                fails = await reads.carried_over(
+                    database, terms.symbol, terms.record_date, fails[-1]
+                )
+            for name in fails:
+                subject = f"{name}/{action.action}"
+                await self._office.writer.ask(Break(BreakKind.CLAIM, subject, detail, now_ns))
 
     async def _book(self, broker: Authority[BrokerInput], action: Action, grant: Grant) -> None:
         backend, terms = self._backend, action.terms

@@ -23,12 +23,12 @@ from exchange8.domain.wire_clearing import (
 from exchange8.runtime.database import Snapshot, select
 from exchange8.runtime.paging import Window
 
-_UNFINISHED = "(state NOT IN ('settled', 'returned') OR owed)"
+UNFINISHED = "(state NOT IN ('settled', 'returned') OR owed)"
 
 
 async def unfinished(database: Snapshot, after: str) -> list[Unfinished]:
     query = f"""
-        SELECT * FROM clearing.instruction WHERE {_UNFINISHED} AND instruction > $1
+        SELECT * FROM clearing.instruction WHERE {UNFINISHED} AND instruction > $1
         ORDER BY instruction LIMIT {PAGE_ROWS}"""
     rows = await select(database, Instruction, query, after)
     if not rows:
@@ -61,12 +61,13 @@ async def standing_statement(database: Snapshot, series: str) -> str | None:
     return name
 
 
-async def carried_over(database: Snapshot, symbol: str, due_by: date) -> list[Instruction]:
-    """The instructions in that symbol that were due by then, and have failed."""
+async def carried_over(database: Snapshot, symbol: str, due_by: date, after: str) -> list[str]:
+    """A page, by id, of the instructions in that symbol that were due by then, and have failed."""
     query = f"""
-        SELECT * FROM clearing.instruction WHERE {_UNFINISHED} AND state <> 'settled'
-            AND symbol = $1 AND value_date <= $2 AND attempt > 1 LIMIT {PAGE_ROWS}"""
-    return await select(database, Instruction, query, symbol, due_by)
+        SELECT instruction FROM clearing.instruction WHERE {UNFINISHED} AND state <> 'settled'
+            AND symbol = $1 AND value_date <= $2 AND attempt > 1 AND instruction > $3
+        ORDER BY instruction LIMIT {PAGE_ROWS}"""
+    return [name for (name,) in await database.fetch(query, symbol, due_by, after)]
 
 
 async def open_nettings(database: Snapshot, after: str, limit: int = PAGE_ROWS) -> list[Netting]:
@@ -88,7 +89,7 @@ async def list_instructions(
     query = f"""
         SELECT * FROM clearing.instruction
         WHERE ($1::text IS NULL OR state = $1) AND ($2 = '' OR instruction < $2)
-            AND {_UNFINISHED if only_open else "true"}
+            AND {UNFINISHED if only_open else "true"}
         ORDER BY instruction DESC LIMIT $3"""
     rows = await select(database, Instruction, query, state, *window.arguments[1:])
     return window.page(rows, lambda row: (0, row.instruction), views.instruction_view)

@@ -1,6 +1,7 @@
 """What clearing reports for reconciling. It all comes from its own committed rows."""
 
 from exchange8.clearing.core.rows import Statement
+from exchange8.clearing.reads import UNFINISHED
 from exchange8.domain.accounts import MINOR_UNITS
 from exchange8.domain.orders import BROKERS_ID_LENGTH, BROKERS_PREFIX
 from exchange8.domain.settlement import ProviderRole
@@ -107,8 +108,7 @@ INSTRUCTIONS_IN_FACTS = Query(
 )
 UNFINISHED_AFTER = Query(
     "clearing",
-    """SELECT instruction FROM clearing.instruction
-    WHERE (state NOT IN ('settled', 'returned') OR owed) AND instruction > $1
+    f"""SELECT instruction FROM clearing.instruction WHERE {UNFINISHED} AND instruction > $1
     ORDER BY instruction LIMIT $2""",
 )
 
