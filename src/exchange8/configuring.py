@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from exchange8.access.entrance import refuse_an_entrance, refuse_another_entrance
 from exchange8.api.backend import Backend
+from exchange8.api.forwarding import Stopping, at_owner
 from exchange8.connections import (
     LEGS_DEPEND_ON,
     Connections,
@@ -32,7 +33,7 @@ from exchange8.domain.wire_admin import Reloaded
 from exchange8.domain.wire_imports import ReferenceImport, ReferenceImported
 from exchange8.events.bus.credentials import check_bus
 from exchange8.peers.member import FIRST, Member
-from exchange8.peers.messages import Packed, pack, unpack
+from exchange8.peers.messages import NotHere, Packed, pack, unpack
 from exchange8.router import reads
 from exchange8.router.core import home
 from exchange8.router.sharding import refuse_misplaced_sessions
@@ -125,11 +126,15 @@ class Configuring:
     async def import_reference(self, body: ReferenceImport, actor: str) -> ReferenceImported:
         """Check instruments, closes or charges and, unless it is a dry run, put them in force."""
         here = partial(self._import_here, body, actor)
-        imported = await self._member.at_holder(FIRST, _Import(pack(body), actor), here)
+        imported = await at_owner(self._member, FIRST, _Import(pack(body), actor), here)
         return cast(ReferenceImported, imported)
 
-    async def _import_for_a_peer(self, asked: _Import) -> ReferenceImported:
-        return await self._import_here(cast(ReferenceImport, unpack(asked.body)), asked.actor)
+    async def _import_for_a_peer(self, asked: _Import) -> ReferenceImported | NotHere:
+        body = cast(ReferenceImport, unpack(asked.body))
+        if self._member.runs(FIRST):
+            with suppress(Stopping):
+                return await self._import_here(body, asked.actor)
+        return NotHere()
 
     async def _import_here(self, body: ReferenceImport, actor: str) -> ReferenceImported:
         backend = self._backend()
@@ -197,7 +202,7 @@ class Configuring:
         """A request can outlast its environment, and would open sockets that nothing closes."""
         async with self._reloading:
             if self._closing:
-                raise Refusal(
+                raise Stopping(
                     Code.UNAVAILABLE, f"environment {self._config.environment} is stopping"
                 )
             yield

@@ -7,7 +7,8 @@ from math import inf
 import aiohttp
 import pytest
 
-from exchange8 import draining, hosting
+from exchange8 import draining, environment, hosting
+from exchange8.api import forwarding
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers import member, mesh
 from exchange8.peers.messages import Drain
@@ -98,6 +99,50 @@ async def test_orders_that_arrive_during_a_handover_wait_and_are_filled_once(
         bought = str(100 * len(statuses))
         await until(new.balances, lambda seen: seen.get("ABC", [0])[0] == bought)
         assert (await new.get("/v1/breaks"))["items"] == []
+
+
+@pytest.mark.parametrize("asked", ["old", "new"])
+@pytest.mark.parametrize("change", ["imports/instruments", "reload"])
+async def test_a_change_of_configuration_that_meets_a_draining_leader_waits_for_the_successor(
+    marketplace, monkeypatch, asked, change
+):
+    monkeypatch.setattr(member, "_HELD_S", 60)
+    monkeypatch.setattr(forwarding, "_HELD_S", 60)
+    monkeypatch.setattr(mesh, "_HANDOVER_S", 60)
+    has_begun, may_go_on, drain = asyncio.Event(), asyncio.Event(), environment.drain
+
+    async def drain_when_told(*parts):
+        has_begun.set()
+        await may_go_on.wait()
+        await drain(*parts)
+
+    async with AsyncExitStack() as stack, AsyncExitStack() as old_stack:
+        old = await old_stack.enter_async_context(marketplace.serving(BOOK, "old"))
+        new = await stack.enter_async_context(marketplace.serving(BOOK, "new"))
+        await settled(old, new, old=EVERYTHING, new=[])
+        old.session = await stack.enter_async_context(aiohttp.ClientSession())
+        marketplace.write(f"{BOOK}\nrouting = {{ pause_timeout_ms = 1234 }}", "new")
+        monkeypatch.setattr(environment, "drain", drain_when_told)
+        stopping = asyncio.create_task(old_stack.aclose())
+        await has_begun.wait()
+        await settled(new, new=[])
+
+        desk = old if asked == "old" else new
+        entry = {"symbol": "NEW", "listing": "HOME", "currency": "CAD", "previous_close": "10"}
+        body = None if change == "reload" else {"entries": [entry]}
+        ours, waits_s = desk.node.backend.member, set()
+        changing = asyncio.create_task(desk.send("POST", f"/v1/admin/{change}", body))
+
+        async def is_waiting():
+            waits_s.add(ours.passed_on_s)
+            return len(waits_s) > 3 or changing.done()
+
+        await until(is_waiting)
+        may_go_on.set()
+        answer = await changing
+        await stopping
+        assert (answer.status, answer.body.get("config_version")) == (200, 2)
+        assert new.node.backend.reference.version == 2
 
 
 async def test_it_trades_on_until_a_successor_that_is_starting_is_ready(marketplace, monkeypatch):

@@ -3,8 +3,10 @@
 Any other is answered where it arrives: it reads committed rows, or asks a writer wherever that is.
 """
 
-from collections.abc import Iterable
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
+from time import monotonic
 from typing import cast
 
 from aiohttp import web
@@ -15,7 +17,8 @@ from exchange8.access.tokens import Principal
 from exchange8.api.backend import CLEARING, Backend, Deployment
 from exchange8.api.endpoints import Call, Endpoint
 from exchange8.domain.accounts import Grant
-from exchange8.peers.member import FIRST
+from exchange8.domain.errors import Refusal
+from exchange8.peers.member import FIRST, Member
 from exchange8.peers.messages import NotHere
 from exchange8.runtime.correlation import request_id
 
@@ -38,6 +41,12 @@ OWNERS = {
     "POST /v1/clearing/days": CLEARING,
     "POST /v1/clearing/statements": CLEARING,
 }
+
+_HELD_S, _LOOK_S = 5, 0.02
+
+
+class Stopping(Refusal):
+    """Nothing was done. The node still has its writers, but this is now for its successor."""
 
 
 class Forwarded(Struct):
@@ -70,6 +79,21 @@ def with_forwarding(deployment: Deployment, endpoints: Iterable[Endpoint]) -> li
     ]
 
 
+async def at_owner(
+    member: Member, owner: str, what: object, here: Callable[[], Awaitable[object]]
+) -> object:
+    """As `Member.at_holder`. If `here` is stopping, it waits for the writer to be handed over."""
+    ends_s = monotonic() + _HELD_S
+    while True:
+        try:
+            return await member.at_holder(owner, what, here)
+        except Stopping:
+            if not member.mesh.handing_over or monotonic() >= ends_s:
+                raise
+        member.passed_on_s = monotonic()  # which keeps the port open
+        await asyncio.sleep(_LOOK_S)
+
+
 async def _forward(route: str, endpoint: Endpoint, call: Call) -> object:
     member, owner = call.backend.member, OWNERS[route]
     if owner not in member.seats:
@@ -85,7 +109,7 @@ async def _forward(route: str, endpoint: Endpoint, call: Call) -> object:
     forwarded = Forwarded(
         route, call.principal, call.grant, Raw(json.encode(call.parameters)), body
     )
-    return await member.at_holder(owner, forwarded, here)
+    return await at_owner(member, owner, forwarded, here)
 
 
 async def _serve(
@@ -101,7 +125,10 @@ async def _serve(
         body=json.decode(asked.body, type=endpoint.body) if endpoint.body else None,
         raw=asked.body,
     )
-    return Raw(json.encode(await endpoint.handler(call)))
+    try:
+        return Raw(json.encode(await endpoint.handler(call)))
+    except Stopping:
+        return NotHere()
 
 
 async def _not_again(request: web.Request, endpoint: Endpoint) -> Call:
