@@ -128,6 +128,7 @@ def application(deployment: Deployment) -> web.Application:
     app[console_sessions.ROUTE_TABLE] = ENDPOINTS
     end_streams_with(app)
     downloads.serve_with(app)
+    activity.count_with(app, deployment)
     return app
 
 
