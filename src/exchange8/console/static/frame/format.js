@@ -16,6 +16,9 @@ export function average(exact) {
   return h("span", { title: exact }, number(decimal(rounded, 4)));
 }
 
+/** What each broker shard numbers for itself: 17 on the first, and 17.2 on shard 2. */
+export const ofShard = (id, shard) => (id && shard ? `${id}.${shard}` : id);
+
 export const words = (name) => String(name ?? "").replaceAll("_", " ");
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase());

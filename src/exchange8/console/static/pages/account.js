@@ -5,7 +5,8 @@
 import { download, get, now, path } from "../frame/api.js";
 import { toast } from "../frame/dialog.js";
 import { h, own, render } from "../frame/dom.js";
-import { average, badge, duration, number, sentence, side, time, words } from "../frame/format.js";
+import { average, badge, duration, number, ofShard, sentence } from "../frame/format.js";
+import { side, time, words } from "../frame/format.js";
 import { live } from "../frame/live.js";
 import { facts, panel } from "../frame/parts.js";
 import { pagedTable, table } from "../frame/table.js";
@@ -57,7 +58,7 @@ const POSITIONS = [
   amount("Income", "income"),
 ];
 const POSTINGS = [
-  amount("Set", "set_id"),
+  text("Set", (set) => ofShard(set.set_id, set.shard), "number"),
   when("Posted", "posted_at"),
   named("Kind", "kind"),
   text("For", ({ subject: id }) => (id?.startsWith("X8_") ? orderLink(id) : id), "mono wide"),
@@ -82,6 +83,7 @@ function about(account) {
     State: badge(account.state),
     Because: account.reason,
     Type: `${account.currency} ${account.type}`,
+    "Broker shard": account.shard || null,
     Opened: time(account.opened_at),
     Version: account.version,
     ...Object.fromEntries(settings.map(([name, value]) => [sentence(words(name)), setting(value)])),

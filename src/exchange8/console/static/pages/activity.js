@@ -1,4 +1,4 @@
-// Rates and latencies, from the differences between samples of the node's counters.
+// Rates and latencies, from the differences between samples of the nodes' counters.
 
 import { session } from "../frame/api.js";
 import { h, svg } from "../frame/dom.js";
@@ -14,10 +14,18 @@ const STORE = `activity ${session.environment}`;
 let samples = JSON.parse(sessionStorage.getItem(STORE)) ?? [];
 addEventListener("pagehide", () => sessionStorage.setItem(STORE, JSON.stringify(samples)));
 
+const counted = ({ timings }, { kind, of }) =>
+  timings.find((timing) => timing.kind === kind && timing.of === of)?.counts;
+
+/** A count falls when a node restarts or leaves. */
+const hasFallen = (from, to) =>
+  to.orders < from.orders ||
+  from.timings.some((timing) => (counted(to, timing)?.at(-1) ?? 0) < timing.counts.at(-1));
+
 export function record(activity) {
   const at = Date.parse(activity.time);
   const last = samples.at(-1);
-  if (last && (activity.orders < last.orders || at < last.at)) samples = []; // the node restarted
+  if (last && (hasFallen(last, activity) || at < last.at)) samples = [];
   samples = [...samples.filter((sample) => sample.at > at - WINDOW_MS), { ...activity, at }];
 }
 
@@ -83,8 +91,8 @@ function quantile(counts, share, boundsMs) {
 export function latencyTable() {
   const [first, last] = [samples[0], samples.at(-1)];
   const rows = last.timings.map(({ kind, of, counts }) => {
-    const before = first.timings.find((timing) => timing.kind === kind && timing.of === of);
-    const recent = counts.map((n, bucket) => n - (before?.counts[bucket] ?? 0));
+    const before = counted(first, { kind, of });
+    const recent = counts.map((n, bucket) => n - (before?.[bucket] ?? 0));
     return { name: `${LABELS[kind]} ${of}`, counts, recent };
   });
   const column = (title, span, share) => ({
@@ -93,7 +101,7 @@ export function latencyTable() {
     class: "number",
   });
   const columns = [
-    { title: "Since the node started", cell: (row) => row.name, class: "wide" },
+    { title: "Since each node started", cell: (row) => row.name, class: "wide" },
     { title: "Count", cell: (row) => number(row.counts.at(-1)), class: "number" },
     column("Median", "counts", 0.5),
     column("99th", "counts", 0.99),

@@ -3,7 +3,7 @@
 import { get, may, path, session } from "../frame/api.js";
 import { h, own, render } from "../frame/dom.js";
 import { filters } from "../frame/filters.js";
-import { badge, number, time } from "../frame/format.js";
+import { badge, number, ofShard, time } from "../frame/format.js";
 import { live } from "../frame/live.js";
 import { facts, panel } from "../frame/parts.js";
 import { pagedTable, table } from "../frame/table.js";
@@ -95,7 +95,7 @@ function showInstruction(name, closer) {
           Symbol: it.symbol,
           "Value date": it.value_date,
           Obligations: number(it.obligations || null),
-          Withdrawal: it.withdrawal_id,
+          Withdrawal: ofShard(it.withdrawal_id, it.withdrawal_shard),
         }),
         section("Requests", REQUESTS, it.requests),
         section("Evidence", EVIDENCE, it.evidence.toReversed()) ||
