@@ -7,14 +7,17 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN python -m venv /opt/exchange8 \
     && /opt/exchange8/bin/pip install --no-cache-dir --constraint constraints.txt '.[parquet]'
+# A copy keeps the checkout's mode, which may let only its owner read it.
+COPY deploy/probe.py ./
+RUN install --mode 0644 probe.py /opt/exchange8/
 
 FROM ${BASE}
-RUN useradd --system --uid 10008 --user-group --home-dir /var/lib/exchange8 exchange8 \
+RUN groupadd --gid 10008 exchange8 \
+    && useradd --uid 10008 --gid exchange8 --home-dir /var/lib/exchange8 exchange8 \
     && install --directory --mode 0700 --owner exchange8 --group exchange8 \
         /var/lib/exchange8 /var/lib/exchange8/issuer /var/lib/exchange8/manifests \
         /var/lib/exchange8/providers
 COPY --from=build /opt/exchange8 /opt/exchange8
-COPY deploy/probe.py /opt/exchange8/
 ENV PATH=/opt/exchange8/bin:$PATH EXCHANGE8_DATA=/var/lib/exchange8 PYTHONUNBUFFERED=1
 USER 10008:10008
 WORKDIR /etc/exchange8
@@ -27,4 +30,5 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=60s \
 # It drains on this signal. Allow it 45 s: docker run --stop-timeout 45
 STOPSIGNAL SIGTERM
 ENTRYPOINT ["exchange8"]
-CMD ["serve", "--host", "0.0.0.0", "--port", "8080", "--peer", "0.0.0.0:7800"]
+# A node that shares a database needs --peer 0.0.0.0:7800 too, and one alone refuses it.
+CMD ["serve", "--host", "0.0.0.0", "--port", "8080"]

@@ -15,6 +15,7 @@ x-database: &database
 
 x-node: &node
   <<: *exchange8
+  command: serve --host 0.0.0.0 --port 8080 --peer 0.0.0.0:7800
   environment: *database
   depends_on:
     migrate: {condition: service_completed_successfully}
@@ -34,6 +35,7 @@ services:
       -c min_wal_size=1GB -c default_statistics_target=10
     environment:
       POSTGRES_PASSWORD: ${ADMIN_PASSWORD:?set ADMIN_PASSWORD}
+    shm_size: 1gb  # a parallel query or vacuum can fail in Docker's 64 MB
     volumes: ["postgres:/var/lib/postgresql/data"]
     healthcheck:
       # Over TCP, which the image's own first start leaves off until it has finished.
