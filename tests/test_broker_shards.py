@@ -350,7 +350,7 @@ async def test_a_fix_client_reaches_its_own_shard_by_that_shards_listener(street
         assert shard_in(order_id) == 1
         await office.when(f"/v1/orders/{order_id}", lambda order: order["state"] == "working")
         (session,) = (await office.get("/v1/admin/status"))["clients"]
-        assert (session["state"], session["next_in"]) == ("up", 4)
+        assert (session["state"], session["next_in"], session["shard"]) == ("up", 4, 1)
         ending = await office.send("POST", "/v1/admin/connections/FUND/logout")
         assert ending.status == 200
         for each in stranger, peer:

@@ -12,7 +12,6 @@ from msgspec import Struct
 
 from exchange8.access.entrance import refuse_an_entrance, refuse_another_entrance
 from exchange8.api.backend import Backend
-from exchange8.api.forwarding import Stopping, at_owner
 from exchange8.connections import (
     LEGS_DEPEND_ON,
     Connections,
@@ -32,7 +31,7 @@ from exchange8.domain.units import MILLISECOND
 from exchange8.domain.wire_admin import Reloaded
 from exchange8.domain.wire_imports import ReferenceImport, ReferenceImported
 from exchange8.events.bus.credentials import check_bus
-from exchange8.peers.member import FIRST, Member
+from exchange8.peers.member import FIRST, Member, Stopping
 from exchange8.peers.messages import NotHere, Packed, pack, unpack
 from exchange8.router import reads
 from exchange8.router.core import home
@@ -126,7 +125,7 @@ class Configuring:
     async def import_reference(self, body: ReferenceImport, actor: str) -> ReferenceImported:
         """Check instruments, closes or charges and, unless it is a dry run, put them in force."""
         here = partial(self._import_here, body, actor)
-        imported = await at_owner(self._member, FIRST, _Import(pack(body), actor), here)
+        imported = await self._member.at_holder(FIRST, _Import(pack(body), actor), here)
         return cast(ReferenceImported, imported)
 
     async def _import_for_a_peer(self, asked: _Import) -> ReferenceImported | NotHere:

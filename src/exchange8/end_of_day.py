@@ -2,36 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import date, timedelta
-from decimal import Decimal
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import astuple
 
-from exchange8.api.backend import Authority, Backend
-from exchange8.api.routers import switch
-from exchange8.broker import action_reads
-from exchange8.broker.core.broker import Input as BrokerInput
-from exchange8.broker.core.rows import Action
+from exchange8.action_booking import ActionBooking, until_none
+from exchange8.api.backend import Backend
 from exchange8.clearing import reads
 from exchange8.clearing.agent import Unclear
-from exchange8.clearing.core.files import BreakKind
 from exchange8.clearing.office import Office
 from exchange8.domain.accounts import Grant
 from exchange8.domain.calendars import Calendar
 from exchange8.domain.client_orders import EndDay
-from exchange8.domain.core import Audit, Break
-from exchange8.domain.corporate_actions import ActionKind, ActionState, AdvanceAction, JoinAction
+from exchange8.domain.core import Audit
 from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.operations import CancelAll
 from exchange8.domain.settlement import AdvanceDay, DayStep, statement_of
 from exchange8.domain.units import to_ns
-from exchange8.domain.wire_broker import ActionView
 from exchange8.domain.wire_clearing import DayRun, DayView
 from exchange8.domain.wire_documents import Issued
-from exchange8.domain.wire_imports import CloseEntry, ClosesImport
-from exchange8.recon import flight
 from exchange8.runtime.paging import Window
 from exchange8.runtime.tasks import stop
 from exchange8.views.statements.issuing import Issuer
@@ -40,8 +30,6 @@ log = logging.getLogger(__name__)
 
 Reconcile = Callable[[str], Awaitable[str]]  # given who asks; returns its manifest
 
-_PATIENCE_S = 30  # for venues to confirm cancels
-_LOOK_S = 0.05
 _OLDEST_DAYS = 366
 
 
@@ -90,7 +78,7 @@ class EndOfDay:
         steps: dict[DayStep, Callable[[DayView, Grant], Awaitable[str | None]]] = {
             DayStep.EXPIRE: self._expire,
             DayStep.COLLECT: self._collect,
-            DayStep.ACTIONS: self._book_actions,
+            DayStep.ACTIONS: ActionBooking(self._backend, self._office).run,
             DayStep.RECONCILE: lambda _, grant: self._reconcile(grant.actor),
             DayStep.INSTRUCT: self._instruct,
             DayStep.ISSUE: self._issue,
@@ -101,12 +89,9 @@ class EndOfDay:
         for step, then in zip(steps, list(DayStep)[1:], strict=True):
             if day.step is step:
                 manifest = await steps[step](day, grant)
-                await self._landed()
+                await self._backend.landed()
                 day = await self._advance(day.date, then, grant, manifest)
         return day
-
-    async def _landed(self) -> None:
-        await flight.landed(self._backend.readers, self._backend.drained)
 
     async def _expire(self, day: DayView, _: Grant) -> None:
         """An order whose venue stays silent has its own break, and does not hold up the day."""
@@ -115,7 +100,7 @@ class EndOfDay:
         async def any_left() -> bool:
             return any([await broker.writer.ask(command) for broker in self._backend.brokers])
 
-        await _until_none(any_left)
+        await until_none(any_left)
 
     async def _collect(self, day: DayView, grant: Grant) -> None:
         await self._office.round(ending=day.date)
@@ -158,77 +143,7 @@ class EndOfDay:
         if not (backend.broker and backend.reference.config.views.enabled):
             return None
         readers = backend.views.reader, backend.broker.reader, self._office.reader
-        return Issuer(*readers, backend.clock, self._landed)
-
-    async def _book_actions(self, day: DayView, grant: Grant) -> None:
-        if (broker := self._backend.broker) is None:
-            return
-        async with broker.reader.snapshot() as database:
-            actions = await action_reads.unfinished_actions(database)
-        for action in actions:
-            next_day = self._next_day(day.date, action.terms.symbol)
-            if action.state is not ActionState.BOOKED and action.terms.ex_date <= next_day:
-                await self._book(broker, action, grant)
-                # It may have been withdrawn since it was listed, and announced with other dates.
-                action = await action_reads.get_action(broker.reader, action.action)
-            if action.state is not ActionState.BOOKED:
-                continue
-            terms = action.terms
-            if terms.record_date <= day.date:
-                await self._flag_claims(action)
-            if max(terms.pay_date, terms.ex_date) <= day.date:
-                await self._ask_each(action_reads.entitled_accounts(broker.reader, action.action))
-                await self._advance_action(AdvanceAction(grant, action.action, ActionState.PAID))
-
-    async def _ask_each(self, pages: AsyncIterator[Sequence[tuple[int, BrokerInput]]]) -> None:
-        """Each command goes to the shard that it comes with."""
-        async for page in pages:
-            for broker in self._backend.brokers:
-                await broker.writer.ask_all([c for shard, c in page if shard == broker.partition])
-
-    async def _advance_action(self, command: AdvanceAction) -> None:
-        """The first shard goes last, so a run that is interrupted does the step again."""
-        brokers = self._backend.brokers
-        others = await action_reads.booked_elsewhere(brokers[0].reader, command.action)
-        for shard in others:
-            await brokers[shard].writer.ask(command)
-        await brokers[0].writer.ask(replace(command, cash_elsewhere=sum(others.values())))
-
-    async def _flag_claims(self, action: Action) -> None:
-        """The issuer pays whoever held the shares, and a fail leaves them with the wrong party."""
-        terms, now_ns = action.terms, self._backend.clock()
-        detail = f"it was failing on {terms.record_date}, and is carried on without {action.action}"
-        fails = [""]
-        while fails:
-            async with self._office.reader.snapshot() as database:
-                fails = await reads.carried_over(
-                    database, terms.symbol, terms.record_date, fails[-1]
-                )
-            for name in fails:
-                subject = f"{name}/{action.action}"
-                await self._office.writer.ask(Break(BreakKind.CLAIM, subject, detail, now_ns))
-
-    async def _book(self, broker: Authority[BrokerInput], action: Action, grant: Grant) -> None:
-        backend, terms = self._backend, action.terms
-        if splits := terms.kind is ActionKind.SPLIT:
-            await switch(backend, CancelAll(f"symbol:{terms.symbol}", grant.actor))
-            if await _until_none(lambda: action_reads.live_orders_in(broker.reader, terms.symbol)):
-                why = f"{terms.symbol} has live orders, so its split must wait; see the breaks"
-                raise Refusal(Code.CONFLICT, why)
-        await self._landed()
-        view = await broker.writer.ask(AdvanceAction(grant, action.action, ActionState.BOOKING))
-        assert isinstance(view, ActionView)
-        if view.state is not ActionState.BOOKING:  # it was withdrawn a moment ago
-            return
-        fixed = await action_reads.get_action(broker.reader, action.action)
-        for other in backend.brokers[1:]:
-            await other.writer.ask(JoinAction(fixed.terms, fixed.currency, fixed.new_close))
-        await self._ask_each(action_reads.holders(broker.reader, terms))
-        if splits and view.new_close:
-            closes = ClosesImport(entries=[CloseEntry(terms.symbol, Decimal(view.new_close))])
-            for fault in (await backend.import_reference(closes, grant.actor)).faults:
-                log.error("%s has left its close as it was: %s", action.action, fault.detail)
-        await self._advance_action(AdvanceAction(grant, action.action, ActionState.BOOKED))
+        return Issuer(*readers, backend.clock, backend.landed)
 
     async def _advance(
         self, day: date, step: DayStep, grant: Grant, manifest: str | None = None
@@ -265,26 +180,9 @@ class EndOfDay:
             close_ns if close_ns <= now_ns else calendar.last_close(today - timedelta(1))
         )
 
-    def _next_day(self, day: date, symbol: str) -> date:
-        reference = self._backend.reference
-        if reference.config.market.hours == "always":
-            return day + timedelta(1)
-        calendar = reference.calendar_for(symbol)
-        return calendar.date_at(calendar.day(calendar.midnight_after(day)).open_ns)
-
     @property
     def _calendar(self) -> Calendar:
         return self._backend.reference.calendar_for("")
-
-
-async def _until_none(count: Callable[[], Awaitable[object]]) -> bool:
-    """Says whether it gave up."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_PATIENCE_S):
-            while await count():
-                await asyncio.sleep(_LOOK_S)
-            return False
-    return True
 
 
 def _log_failure(task: asyncio.Task[DayView]) -> None:

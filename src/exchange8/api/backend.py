@@ -38,6 +38,7 @@ from exchange8.marketdata.pipeline import Pipeline
 from exchange8.matcher.core.matcher import Input as MatcherInput
 from exchange8.peers.member import Member
 from exchange8.peers.mesh import Mesh
+from exchange8.recon import flight
 from exchange8.recon.reconciler import Reconciler
 from exchange8.router.core.router import Input
 from exchange8.runtime.database import Reader
@@ -125,9 +126,13 @@ class Backend(Struct, kw_only=True):
     portfolios: Portfolios | None = None  # if there is a broker
     policy: Policies
     clock: Callable[[], int]
-    drained: Callable[[], Awaitable[None]]  # until no fact is on its way between writers
+    drained: Callable[[], Awaitable[None]]  # as `landed`, but of running writers only
     reload: Callable[[str], Awaitable[Reloaded]]  # given who asks
     import_reference: Callable[[ReferenceImport, str], Awaitable[ReferenceImported]]
+
+    async def landed(self) -> None:
+        """Until each writer has committed what the others have published, or else a refusal."""
+        await flight.landed(self.readers, self.drained)
 
     @property
     def router(self) -> WriterService[RouterInput]:

@@ -69,6 +69,7 @@ async def client_sessions(backend: Backend) -> list[ClientSessionView]:
                 *(row.enabled, row.state, row.reason, row.next_out, row.next_in),
                 unconfirmed.get(c.name, 0),
                 link.status if link else links.elsewhere.get(c.name, LinkStatus()),
+                c.shard,
             )
         )
     return views

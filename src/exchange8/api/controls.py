@@ -83,7 +83,7 @@ async def resume(call: Call) -> Status:
     if not await _reconciled_since(backend, halt):
         why = "the books have not been reconciled since the restore; run `exchange8 reconcile`"
         raise Refusal(Code.CONFLICT, why)
-    await backend.drained()  # requests from before the restore must meet the halt
+    await backend.landed()  # requests from before the restore must meet the halt
     if not body.keep_orders and (count := await _live_orders(backend)):
         raise Refusal(
             Code.CONFLICT,

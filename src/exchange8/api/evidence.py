@@ -74,7 +74,7 @@ async def _all_stored_before(call: Call) -> int:
     try:
         for authority in backend.authorities:
             await authority.writer.ask(call.audit("export:cut", "evidence.zip"))
-        await backend.drained()  # an obligation has its trade's time
+        await backend.landed()  # an obligation has its trade's time
     except Refusal:  # a writer has no node just now
         return now_ns - _LONGEST_COMMIT_NS
     return now_ns

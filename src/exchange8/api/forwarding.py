@@ -3,10 +3,8 @@
 Any other is answered where it arrives: it reads committed rows, or asks a writer wherever that is.
 """
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from functools import partial
-from time import monotonic
 from typing import cast
 
 from aiohttp import web
@@ -17,8 +15,7 @@ from exchange8.access.tokens import Principal
 from exchange8.api.backend import CLEARING, Backend, Deployment
 from exchange8.api.endpoints import Call, Endpoint
 from exchange8.domain.accounts import Grant
-from exchange8.domain.errors import Refusal
-from exchange8.peers.member import FIRST, Member
+from exchange8.peers.member import FIRST, Stopping
 from exchange8.peers.messages import NotHere
 from exchange8.runtime.correlation import request_id
 
@@ -41,12 +38,6 @@ OWNERS = {
     "POST /v1/clearing/days": CLEARING,
     "POST /v1/clearing/statements": CLEARING,
 }
-
-_HELD_S, _LOOK_S = 5, 0.02
-
-
-class Stopping(Refusal):
-    """Nothing was done. The node still has its writers, but this is now for its successor."""
 
 
 class Forwarded(Struct):
@@ -79,21 +70,6 @@ def with_forwarding(deployment: Deployment, endpoints: Iterable[Endpoint]) -> li
     ]
 
 
-async def at_owner(
-    member: Member, owner: str, what: object, here: Callable[[], Awaitable[object]]
-) -> object:
-    """As `Member.at_holder`. If `here` is stopping, it waits for the writer to be handed over."""
-    ends_s = monotonic() + _HELD_S
-    while True:
-        try:
-            return await member.at_holder(owner, what, here)
-        except Stopping:
-            if not member.mesh.handing_over or monotonic() >= ends_s:
-                raise
-        member.passed_on_s = monotonic()  # which keeps the port open
-        await asyncio.sleep(_LOOK_S)
-
-
 async def _forward(route: str, endpoint: Endpoint, call: Call) -> object:
     member, owner = call.backend.member, OWNERS[route]
     if owner not in member.seats:
@@ -109,7 +85,7 @@ async def _forward(route: str, endpoint: Endpoint, call: Call) -> object:
     forwarded = Forwarded(
         route, call.principal, call.grant, Raw(json.encode(call.parameters)), body
     )
-    return await at_owner(member, owner, forwarded, here)
+    return await member.at_holder(owner, forwarded, here)
 
 
 async def _serve(

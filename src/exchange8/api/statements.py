@@ -64,7 +64,7 @@ async def _take(call: Call, statement: TakeStatement | None, taken: StatementTak
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout(_FOLLOW_S):
                 await office.share_out([each.request_id for each in body.outcomes])
-                await call.backend.drained()
+                await call.backend.landed()
 
 
 ENDPOINTS = (

@@ -87,11 +87,13 @@ def print_clients(clients: list[ClientSessionView]) -> None:
     if not clients:
         return
     say()
+    sharded = any(c.shard for c in clients)
     print_table(
         ("Client", "Principal", "State", ">Next out", ">Next in", ">Unconfirmed", "Link"),
         (
             (
-                *(c.name, c.principal, c.state if c.enabled else "disabled"),
+                f"{c.name} (shard {c.shard})" if sharded else c.name,
+                *(c.principal, c.state if c.enabled else "disabled"),
                 *(c.next_out, c.next_in, c.unconfirmed),
                 f"{c.link.address}, {c.link.security}" if c.link.address else c.reason,
             )

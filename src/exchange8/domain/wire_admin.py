@@ -125,6 +125,7 @@ class ClientSessionView(Struct):
     next_in: int
     unconfirmed: int  # messages that the client is not yet known to have read
     link: LinkStatus
+    shard: int = 0  # of the broker
 
 
 class StatusView(Struct, Generic[Amount]):

@@ -30,7 +30,7 @@ class Timing(Struct):
 
 
 class Activity(Struct):
-    """Counts since this node started. Rates and quantiles come from the difference of two."""
+    """The nodes' counts, since each started. Rates and quantiles come from comparing two."""
 
     time: datetime
     orders: int  # that the router accepted

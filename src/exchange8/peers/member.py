@@ -34,6 +34,10 @@ class Seat(NamedTuple):
     inbound: list[tuple[str, Relay[Any]]]  # with each one's source
 
 
+class Stopping(Refusal):
+    """Nothing was done. The node still has its writers, but this is now for its successor."""
+
+
 class Member:
     def __init__(self, mesh: Mesh, environment: str, reference: Callable[[], Reference]) -> None:
         self.mesh = mesh
@@ -121,19 +125,26 @@ class Member:
     ) -> object:
         """Have its node do it. With no such node it is done `here`, where it may be refused."""
         service, ends_s = self.seats[source].service, monotonic() + _HELD_S
-        while not service.takes(bool(seat and seat.new_work)):
-            if peer := self.holder(source):
+        new_work = bool(seat and seat.new_work)
+        while True:
+            if not service.takes(new_work) and (peer := self.holder(source)):
                 if self.mesh.is_cut_off:  # it admitted the request by rules that may have changed
                     raise Refusal(Code.UNAVAILABLE, _CUT_OFF)
                 self.passed_on_s = monotonic()
                 self.passed_on[source] += 1
                 if type(answer := await peer.ask(self._environment, what, seat)) is not NotHere:
                     return answer
-            if not self.mesh.handing_over or self._is_superseded() or monotonic() >= ends_s:
-                break
-            self.passed_on_s = monotonic()
+            if service.takes(new_work) or not self._awaits_successor(ends_s):
+                try:
+                    return await here()
+                except Stopping:
+                    if not self._awaits_successor(ends_s):
+                        raise
+            self.passed_on_s = monotonic()  # which keeps the port open
             await asyncio.sleep(_LOOK_S)
-        return await here()
+
+    def _awaits_successor(self, ends_s: float) -> bool:
+        return self.mesh.handing_over and not self._is_superseded() and monotonic() < ends_s
 
     async def drain(self) -> None:
         """Until each writer on any node has what the others have published by now."""
