@@ -1,14 +1,16 @@
-"""The end of a day while a broker shard changes hands. A is in shard 1, and D in shard 0."""
+"""The back office while a writer changes hands. A is in broker shard 1, and D in shard 0."""
 
 from contextlib import suppress
 
 import pytest
 from msgspec.structs import replace
 
+from exchange8.api import evidence
 from exchange8.domain.accounts import Grant
 from exchange8.domain.corporate_actions import Entitle
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.shards import Shards
+from exchange8.domain.units import SECOND
 from exchange8.recon import flight
 from tests.api.desk import client_order
 from tests.end_of_day.street import behind
@@ -71,3 +73,22 @@ async def test_stock_that_comes_while_a_dividend_is_interrupted_is_not_both_paid
         assert kind == "missed_entitlement"
         assert "changed its ABC by 80 " in detail
         assert (await office.holdings(account))["CAD"][0] == "25.00"
+
+
+async def test_evidence_stops_short_of_a_trade_that_clearing_has_yet_to_read(street, monkeypatch):
+    monkeypatch.setattr(flight, "_PATIENCE_S", 0)
+    async with street.node() as office:
+        await office.ready()
+        await street.fund(office, "A")
+        backend = office.node.backend
+        with behind(office, "clearing/0"):
+            order = await office.post("/v1/orders", client_order())
+            await office.route(order["order_id"], "filled")
+            with pytest.raises(Refusal, match="clearing/0 has yet to read sor/0"):
+                await backend.landed()
+            monkeypatch.setattr(evidence, "_LONGEST_COMMIT_NS", 3600 * SECOND)
+            window = "since=2024-06-04T13:30:00Z&until=2024-06-05T00:00:00Z"
+            early = await office.send("GET", f"/v1/exports/evidence?{window}")
+            assert early.body["detail"] == "since: the window has not begun yet"
+        await backend.drained()
+        await backend.landed()
