@@ -120,7 +120,10 @@ class Desk:
         return {row.pop("asset"): tuple(row.values()) for row in rows}
 
     async def route(self, order_id, state):
-        return await self.when(f"/v1/routes/{order_id}", lambda route: route["state"] == state)
+        """A client's order is answered before its route exists."""
+        path = f"/v1/routes/{order_id}"
+        await until(lambda: self.send("GET", path), lambda answer: answer.status != 404)
+        return await self.when(path, lambda route: route["state"] == state)
 
     async def rest(self, order_id="A1", **changes):
         await self.place(order_id, limit_price="9.90", **changes)

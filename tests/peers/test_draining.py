@@ -8,7 +8,6 @@ import aiohttp
 import pytest
 
 from exchange8 import draining, environment, hosting
-from exchange8.api import forwarding
 from exchange8.domain.wire_nodes import NodeState
 from exchange8.peers import member, mesh
 from exchange8.peers.messages import Drain
@@ -107,7 +106,6 @@ async def test_a_change_of_configuration_that_meets_a_draining_leader_waits_for_
     marketplace, monkeypatch, asked, change
 ):
     monkeypatch.setattr(member, "_HELD_S", 60)
-    monkeypatch.setattr(forwarding, "_HELD_S", 60)
     monkeypatch.setattr(mesh, "_HANDOVER_S", 60)
     has_begun, may_go_on, drain = asyncio.Event(), asyncio.Event(), environment.drain
 
