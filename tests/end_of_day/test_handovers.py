@@ -68,6 +68,11 @@ async def test_stock_that_comes_while_a_dividend_is_interrupted_is_not_both_paid
             patched.setattr(writer, "ask", gone_before_entitling)
             await try_to_end_day(office)
         await office.post(f"/v1/accounts/{account}/transfers", {"asset": "ABC", "amount": "80"})
+        found = {"account": account, "asset": "ABC", "amount": "40", "reason": "a typo"}
+        made = await office.post("/v1/ledger/corrections", found)
+        path = f"/v1/ledger/corrections/{made['correction_id']}/approval"
+        done = await office.send("POST", path, token=office.token("admin", subject="other"))
+        assert done.body["state"] == "posted"
         await office.end_day()
         ((kind, detail),) = await office.breaks()
         assert kind == "missed_entitlement"
@@ -92,3 +97,13 @@ async def test_evidence_stops_short_of_a_trade_that_clearing_has_yet_to_read(str
             assert early.body["detail"] == "since: the window has not begun yet"
         await backend.drained()
         await backend.landed()
+
+
+async def test_a_withdrawal_that_clearing_has_yet_to_read_is_waited_for(street, monkeypatch):
+    monkeypatch.setattr(flight, "_PATIENCE_S", 0)
+    async with street.node() as office:
+        await street.fund(office, "A")
+        with behind(office, "clearing/0"):
+            await office.post("/v1/accounts/A/transfers", {"asset": "CAD", "amount": "-100"})
+            with pytest.raises(Refusal, match="clearing/0 has yet to read broker/1"):
+                await office.node.backend.landed()

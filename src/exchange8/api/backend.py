@@ -131,7 +131,7 @@ class Backend(Struct, kw_only=True):
     import_reference: Callable[[ReferenceImport, str], Awaitable[ReferenceImported]]
 
     async def landed(self) -> None:
-        """Until each writer has committed what the others have published, or else a refusal."""
+        """Until no order, trade, withdrawal or settlement is on its way, or else a refusal."""
         await flight.landed(self.readers, self.drained)
 
     @property

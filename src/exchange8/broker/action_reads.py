@@ -3,8 +3,7 @@
 from collections.abc import AsyncIterator
 
 from exchange8.broker.core import actions, views
-from exchange8.broker.core.ledger import ALLOW_FOR_ACTIONS
-from exchange8.broker.core.rows import Action
+from exchange8.broker.core.rows import Action, SetKind
 from exchange8.broker.reads import LIVE
 from exchange8.domain.accounts import asset_of
 from exchange8.domain.corporate_actions import ActionState, ActionTerms, Entitle, Pay
@@ -15,9 +14,10 @@ from exchange8.runtime.database import Reader, Snapshot, select
 from exchange8.runtime.paging import Window
 
 _PAGE_ROWS = 500
+_NOT_NEW_STOCK = SetKind.SPLIT, SetKind.SETTLEMENT
 
 # A position by trade date: what it is now, less whatever is dated from the ex-date on, and
-# whatever has come since its shard began to book the action, which has opened a break instead.
+# whatever has come since its shard began to book the action, so that all are judged alike.
 _HOLDERS = f"""
     SELECT account, partition, settled + pending - coalesce((
         SELECT sum(amount) FROM broker.posting p
@@ -64,7 +64,7 @@ async def holders(reader: Reader, terms: ActionTerms) -> AsyncIterator[list[tupl
     """In pages: each account that is long or short before the ex-date, after its shard."""
     after = ""
     while True:
-        arguments = asset_of(terms.symbol), terms.ex_date, after, terms.name, ALLOW_FOR_ACTIONS
+        arguments = asset_of(terms.symbol), terms.ex_date, after, terms.name, _NOT_NEW_STOCK
         async with reader.snapshot() as database:
             page = await database.fetch(_HOLDERS, *arguments)
         if not page:

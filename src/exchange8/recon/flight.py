@@ -71,6 +71,7 @@ _RELAYS: dict[tuple[str, str], Callable[[OutboxRow, Any], Iterable[str]]] = {
     (MATCHER, SOR): _reported,
     (SOR, SOR): _reported,  # the first shard passes on what the home book says
 }
+_AWAITED = {*_RELAYS, (BROKER, CLEARING)}  # with withdrawals, which are not compared by subject
 
 
 async def positions(database: Snapshot, schema: str) -> Positions:
@@ -87,7 +88,7 @@ async def positions(database: Snapshot, schema: str) -> Positions:
 async def in_flight(readers: Mapping[str, Reader], at: Positions, subjects: set[str]) -> set[str]:
     """Those of these subjects. `readers` are the authorities whose positions these are."""
     named: set[str] = set()
-    for link in _links(readers, at):
+    for link in _links(readers, at, _RELAYS):
         first, last = sorted((at[link.sender].sent, link.cursor))
         if last - first > _MOST_FACTS:
             return subjects
@@ -97,7 +98,7 @@ async def in_flight(readers: Mapping[str, Reader], at: Positions, subjects: set[
 
 
 async def landed(readers: Mapping[str, Reader], drained: Callable[[], Awaitable[None]]) -> None:
-    """Until each writer has committed what the others have published by now.
+    """Until the orders, trades, withdrawals and settlements published by now have been read.
 
     `drained` passes over a writer that is between nodes, whose successor answers requests before
     it has read what it missed. So the stored cursors have the last word.
@@ -123,16 +124,18 @@ async def _all_positions(readers: Mapping[str, Reader]) -> Positions:
 
 async def _behind(readers: Mapping[str, Reader], then: Positions) -> _Link | None:
     """One whose receiver still lacks something that its sender had published by then."""
-    for link in _links(readers, await _all_positions(readers)):
+    for link in _links(readers, await _all_positions(readers), _AWAITED):
         sent = then[link.sender].sent if link.sender in then else 0
         async for _ in _news(readers, link, link.cursor, sent):
             return link
     return None
 
 
-def _links(schemas: Container[str], at: Positions) -> Iterator[_Link]:
+def _links(
+    schemas: Container[str], at: Positions, pairs: Container[tuple[str, str]]
+) -> Iterator[_Link]:
     for (sender, partition), (receiver, shard) in permutations(at, 2):
-        joined = (sender, receiver) in _RELAYS and sender in schemas and receiver in schemas
+        joined = (sender, receiver) in pairs and sender in schemas and receiver in schemas
         if joined and (as_input := _READING[receiver](shard, sender, partition)):
             cursor = at[receiver, shard].read.get(f"{sender}/{partition}", 0)
             yield _Link((sender, partition), (receiver, shard), as_input, cursor)

@@ -68,6 +68,18 @@ def test_a_takeover_reads_the_answers_that_came_meanwhile_before_it_doubts(open_
     assert (doubted(seen), states(shard)) == (0, {LegState.WORKING})
 
 
+def test_so_does_a_node_that_wakes_from_a_long_pause(open_fleet):
+    (shard,) = fleet = open_fleet(count=1, home_book=BOOKS)
+    wire = fleet.partitions[0].outward
+    wire.held = True
+    place(shard, 3)
+    seen = watch(shard)
+    shard.ahead_ns += 60 * SECOND
+    shard.advance(ms=100)
+    wire.release()
+    assert (doubted(seen), states(shard)) == (0, {LegState.WORKING})
+
+
 def test_nor_does_it_doubt_while_old_answers_are_being_read_whoever_they_are_for(open_fleet):
     shard, other = fleet = open_fleet(home_book=BOOKS)
     wire = fleet.partitions[0].outward

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exchange8.domain.core import Reconfigured
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.operations import ControlKind, Lift, SetHalt
 from exchange8.domain.quotes import FeedHealth
@@ -207,6 +208,7 @@ def test_a_feed_whose_clock_stepped_back_across_a_restart_still_halts_and_resume
     market.ask(SetHalt("ABC", False, "feed", 1000))
     market.restart()
     market.advance(seconds=11)
+    market.ask(Reconfigured())  # as at any import
     for halted, said_ns in (True, 10), (False, 20), (True, 30), (False, 2000):
         market.ask(SetHalt("ABC", halted, "feed", said_ns))
         assert [each.active for each in market.router.data.rows(Control)] == [halted]

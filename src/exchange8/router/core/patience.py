@@ -15,7 +15,7 @@ class Patience:
         self.inputs = 0  # in this batch
         self._timeout_ns = timeout_ns
         self._moment_ns = timeout_ns // 4
-        self._began_ns = 0  # when this core first ran
+        self._began_ns = 0  # when this core first ran, or last woke from a long pause
         self._more_waits = False
         self._expected_ns: int | None = 0  # when we should next run. A new core has been away
         self._back_ns = 0  # when we last came back from being away, or held up
@@ -57,3 +57,5 @@ class Patience:
         self._began_ns = min(self._began_ns or now_ns, now_ns)
         if self._expected_ns is not None and now_ns > self._expected_ns + self._moment_ns:
             self._back_ns = now_ns
+            if now_ns > self._expected_ns + _MOST_TIMEOUTS // 2 * self._timeout_ns:
+                self._began_ns = now_ns

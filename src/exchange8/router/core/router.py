@@ -255,6 +255,7 @@ class Router:
             turn.publish("order:refused", name, view)
 
     def _on_takeover(self, turn: Turn) -> None:
+        self._switches.began_ns = turn.now_ns
         if not self._seat.alone:
             turn.out.later.append(Refresh())
         self._apply_config(turn)
@@ -278,7 +279,6 @@ class Router:
 
     def _apply_config(self, turn: Turn) -> None:
         reference, self._grace_ends_ns = self._market.reference, turn.now_ns + _LOGON_GRACE_NS
-        self._switches.began_ns = turn.now_ns
         if self._applied_version != reference.version:
             turn.save(AppliedConfig("routing", reference.version))
             if self._seat.first:

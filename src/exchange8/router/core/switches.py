@@ -41,7 +41,7 @@ class Switches:
         self._routes = routes
         self._legs = legs
         self._reached: dict[tuple[str, str, str], int] = {}  # until a caller comes to confirm it
-        self.began_ns = 0  # when this core took over, or was reloaded
+        self.began_ns = 0  # when this core took over. One that was reloaded has long caught up
         self._stepped_back: set[tuple[str, str]] = set()  # by symbol, feeds that count as they come
 
     def take(self, command: Switch, turn: Turn) -> int:
