@@ -75,6 +75,7 @@ def test_so_does_a_node_that_wakes_from_a_long_pause(open_fleet):
     place(shard, 3)
     seen = watch(shard)
     shard.ahead_ns += 60 * SECOND
+    shard.router.tell(Cancel("NONE", "test"))  # anything that wakes it
     shard.advance(ms=100)
     wire.release()
     assert (doubted(seen), states(shard)) == (0, {LegState.WORKING})
