@@ -78,12 +78,7 @@ class Outboxes:
         but: tuple[str, ...] = (),
     ) -> Page:
         """As `read`, but PostgreSQL passes over the facts that are not wanted."""
-        schema, partition, reader, _ = self._outboxes[source]
-        async with reader.snapshot() as database:
-            facts, last, time_ns = await History(schema, partition).sift(
-                database, after, _NO_END if through is None else through, wanted, PAGE_FACTS, but
-            )
-        return Page(events_of(reader.environment, source, facts), last, time_ns)
+        return await read_page(self._outboxes[source].reader, source, after, wanted, through, but)
 
     async def start(self, source: str) -> int:
         """The number before the oldest fact that retention has kept."""
@@ -105,6 +100,23 @@ class Outboxes:
         await asyncio.sleep(_POLL_S if writer.standing else _BLIND_POLL_S)
         while (standing := writer.standing) and standing.position.outbox_seq <= after:
             await asyncio.sleep(_POLL_S)
+
+
+async def read_page(
+    reader: Reader,
+    source: str,
+    after: int,
+    wanted: Collection[str],
+    through: int | None,
+    but: tuple[str, ...],
+) -> Page:
+    """Of the outbox with that name, or its archive."""
+    schema, _, partition = source.partition("/")
+    async with reader.snapshot() as database:
+        facts, last, time_ns = await History(schema, int(partition)).sift(
+            database, after, _NO_END if through is None else through, wanted, PAGE_FACTS, but
+        )
+    return Page(events_of(reader.environment, source, facts), last, time_ns)
 
 
 def events_of(environment: str, source: str, facts: list[StoredFact]) -> list[Event]:

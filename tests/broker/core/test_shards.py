@@ -137,6 +137,13 @@ def test_a_lowered_limit_stops_every_shard_while_one_is_over_it(grow):
     assert len(second.rows(OutboxRow)) == said  # though the first still has the old limit
 
 
+def lower_the_limit(market, value):
+    """A shard hears of it only when it is reconfigured."""
+    config = market.reference.config
+    lower = replace(config, brokerage=replace(config.brokerage, firm_open_value=value))
+    market.reference = Reference(lower, 2)
+
+
 def test_two_shards_cannot_both_take_what_a_third_leaves_of_a_lowered_limit(grow):
     first, add = grow
     second, third = add(), add()
@@ -144,9 +151,7 @@ def test_two_shards_cannot_both_take_what_a_third_leaves_of_a_lowered_limit(grow
     first.advance(seconds=1)
     for wire in *second.wires, *third.wires:
         wire.held = True
-    config = first.market.reference.config
-    lower = replace(config, brokerage=replace(config.brokerage, firm_open_value=4000))
-    first.market.reference = Reference(lower, 2)
+    lower_the_limit(first.market, 4000)
     for shard in second, third:
         shard.broker.ask(Reconfigured())
         shard.resting("buy 100 ABC @ 4.00")
@@ -163,9 +168,7 @@ def test_nor_can_they_take_room_that_a_fourth_is_using_within_its_own_part(grow)
         first.advance(seconds=1)
     for wire in *second.wires, *third.wires, *fourth.wires:
         wire.held = True
-    config = first.market.reference.config
-    lower = replace(config, brokerage=replace(config.brokerage, firm_open_value=4400))
-    first.market.reference = Reference(lower, 2)
+    lower_the_limit(first.market, 4400)
     for shard in third, fourth:
         shard.broker.ask(Reconfigured())
         shard.resting("buy 100 ABC @ 1.50")

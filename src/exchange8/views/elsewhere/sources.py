@@ -9,7 +9,7 @@ from time import monotonic
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import to_ns
 from exchange8.domain.wire_events import Event
-from exchange8.events.outboxes import PAGE_FACTS, Page, events_of
+from exchange8.events.outboxes import Page, read_page
 from exchange8.runtime.archive import History
 from exchange8.runtime.database import Reader
 from exchange8.views.elsewhere.stream import Gap, Stream
@@ -22,7 +22,6 @@ _QUIET_S = 2  # after which a stream that brings nothing new is checked against 
 # A restore makes the numbers jump by more than this, and the stream still has the facts that it
 # lost. So a worker that is this far behind reads the outbox, which is also the quicker.
 _FAR_FACTS = 1_000_000
-_NO_END = 2**63 - 1
 
 
 class StoredFacts:
@@ -40,12 +39,7 @@ class StoredFacts:
         through: int | None = None,
         but: tuple[str, ...] = (),
     ) -> Page:
-        reader, through = self.sources[source], _NO_END if through is None else through
-        async with reader.snapshot() as database:
-            facts, *reach = await _history(source).sift(
-                database, after, through, wanted, PAGE_FACTS, but
-            )
-        return Page(events_of(reader.environment, source, facts), *reach)
+        return await read_page(self.sources[source], source, after, wanted, through, but)
 
     async def end(self, source: str) -> int:
         async with self.sources[source].snapshot() as database:
