@@ -42,10 +42,11 @@ def arrival_fault(message: Message, settings: Settings, now_ns: int) -> Fault | 
     sent_ns = parse_time(fields.get(tags.SENDING_TIME, ""))
     if sent_ns is None:
         return None
-    first_sent_ns = message.flag(tags.POSS_DUP_FLAG) and parse_time(
-        fields.get(tags.ORIG_SENDING_TIME, "")
-    )
-    if abs(now_ns - sent_ns) > settings.clock_tolerance_ns or (first_sent_ns or 0) > sent_ns:
+    if abs(now_ns - sent_ns) > settings.clock_tolerance_ns or (
+        tags.ORIG_SENDING_TIME in fields
+        and message.flag(tags.POSS_DUP_FLAG)
+        and (parse_time(fields[tags.ORIG_SENDING_TIME]) or 0) > sent_ns
+    ):
         return Fault(Reason.SENDINGTIME_ACCURACY_PROBLEM)
     return None
 
@@ -87,16 +88,23 @@ def _session_fault(message: Message) -> Fault | None:
             return _unusable(message, tag)
     if parse_time(fields.get(tags.SENDING_TIME, "")) is None:
         return _unusable(message, tags.SENDING_TIME)
+    if message.type in types.SESSION_ONLY and (fault := _body_fault(message)):
+        return fault
+    return duplicate_fault(message) if tags.POSS_DUP_FLAG in fields else None
+
+
+def _body_fault(message: Message) -> Fault | None:
+    """Of one of the session's own messages."""
     for tag in _REQUIRED_NUMBERS.get(message.type, ()):
         if message.number(tag) is None:
             return _unusable(message, tag)
-    if message.type == types.TEST_REQUEST and not fields.get(tags.TEST_REQ_ID):
+    if message.type == types.TEST_REQUEST and not message.fields.get(tags.TEST_REQ_ID):
         return _unusable(message, tags.TEST_REQ_ID)
     if message.type == types.RESEND_REQUEST and (last := message.number(tags.END_SEQ_NO)):
         first = message.number(tags.BEGIN_SEQ_NO) or 0
         if last < first:
             return Fault(Reason.VALUE_IS_INCORRECT_FOR_THIS_TAG, tags.END_SEQ_NO)
-    return duplicate_fault(message)
+    return None
 
 
 def duplicate_fault(message: Message) -> Fault | None:

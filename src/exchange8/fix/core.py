@@ -108,7 +108,9 @@ class FixCore(Generic[In]):
     def apply(
         self, item: In | SessionInput | Delivered | TookOver, now_ns: int, out: Effects
     ) -> None:
-        if type(item) not in _NOT_ONLY_THE_APPLICATIONS:
+        if type(item) is Received:
+            self._on_received(item, now_ns, out)
+        elif type(item) not in _NOT_ONLY_THE_APPLICATIONS:
             self.application.apply(cast(In, item), now_ns, out)
         elif isinstance(item, LinkEvent):
             self._on_link(item, now_ns, out)
@@ -205,9 +207,6 @@ class FixCore(Generic[In]):
                 self._stirred.add(session)
 
     def _on_link(self, item: LinkEvent, now_ns: int, out: Effects) -> None:
-        if isinstance(item, Received):
-            self._on_received(item, now_ns, out)
-            return
         session = self._session_on(item.link)
         if isinstance(item, Connected):
             session = self._on_connected(item, now_ns, out)
@@ -221,7 +220,7 @@ class FixCore(Generic[In]):
                 session.log_out(item.why, now_ns, out)
             else:
                 self._turn_away(item.link, item.why, out)
-        elif session and session.row.generation == item.generation:
+        elif isinstance(item, ResendDue) and session and session.row.generation == item.generation:
             name = session.row.session
             self._events += session.outbound.resend(
                 item,

@@ -88,8 +88,10 @@ class Outbound:
     ) -> LoggedMessage:
         row = self._row
         row.logged += 1
-        ids = ids_in(raw)
-        logged = LoggedMessage(row.session, row.logged, outbound, seq, page, now_ns, raw, *ids)
+        own, other = ids_in(raw)
+        logged = LoggedMessage(
+            row.session, row.logged, outbound, seq, page, now_ns, raw, own, other
+        )
         out.rows += (row, logged)
         return logged
 

@@ -7,7 +7,7 @@ on an event loop or on a virtual clock.
 import logging
 from collections.abc import Callable, Sequence
 from hashlib import sha256
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Generic, Protocol, TypeVar, cast, get_args
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -41,7 +41,7 @@ Reply = Callable[[object], None]  # takes the core's answer, or a Refusal
 
 SET_ASIDE = "set_aside"  # the kind of break
 _MOST_READS = 4  # a key may name a receipt, which names an order, which names an account
-_EDGE = (Audit, Break, Cursor, Reassign, Resume)
+_EDGE = frozenset(get_args(Edge))  # a look-up is several times quicker than `isinstance`
 _FAILED = Refusal(Code.SET_ASIDE, "the request failed and was set aside as a break")
 
 
@@ -169,8 +169,10 @@ class Writer(Generic[In]):
         for waiting in shed:
             _answer(waiting, self.queue.too_slow())
         self.usual_batch += (len(batch) - self.usual_batch) / 16
-        if Reconfigured in [type(waiting.item) for waiting in batch]:
-            await self._reload()
+        for waiting in batch:
+            if type(waiting.item) is Reconfigured:
+                await self._reload()
+                break
         try:
             await self._run(batch, tick=True, always_commit=renew_lease)
         except Poisoned:
@@ -185,7 +187,7 @@ class Writer(Generic[In]):
         """Apply it, or have the core set it aside, or as a last resort open the break ourselves."""
         if (why := await self._attempt(waiting)) is None:
             return
-        if not isinstance(waiting.item, _EDGE) and not await self._attempt(waiting, why):
+        if type(waiting.item) not in _EDGE and not await self._attempt(waiting, why):
             return
         subject = f"{type(waiting.item).__name__}@{self.position.batch + 1}"
         fault = Break(SET_ASIDE, subject, why, self._clock())
@@ -269,7 +271,7 @@ class Writer(Generic[In]):
             await self._reload()
 
     def _apply(self, item: In | Edge, set_aside: str | None, now_ns: int, out: Effects) -> None:
-        if type(item) in _EDGE:  # which is several times quicker than `isinstance`
+        if type(item) in _EDGE:
             if isinstance(item, Audit):
                 out.audits.append(item)
             elif isinstance(item, Reassign):
