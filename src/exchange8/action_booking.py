@@ -54,14 +54,19 @@ class ActionBooking:
             if terms.record_date <= day.date:
                 await self._flag_claims(action)
             if max(terms.pay_date, terms.ex_date) <= day.date:
-                await self._ask_each(action_reads.entitled_accounts(broker.reader, action.action))
-                await self._advance_action(AdvanceAction(grant, action.action, ActionState.PAID))
+                await self._pay(broker, action.action, grant)
+
+    async def _pay(self, broker: Authority[BrokerInput], action: str, grant: Grant) -> None:
+        """While a holder is set aside it stays booked, so the end of each day comes back to it."""
+        await self._ask_each(action_reads.entitled_accounts(broker.reader, action))
+        if not await action_reads.is_owing(broker.reader, action):
+            await self._advance_action(AdvanceAction(grant, action, ActionState.PAID))
 
     async def _ask_each(self, pages: AsyncIterator[Sequence[tuple[int, BrokerInput]]]) -> None:
-        """Each command goes to the shard that it comes with."""
+        """Each goes to its shard. One that is neither done nor kept for a break stops the run."""
+        brokers = self._backend.brokers
         async for page in pages:
-            for broker in self._backend.brokers:
-                await broker.writer.ask_all([c for shard, c in page if shard == broker.partition])
+            await asyncio.gather(*(brokers[shard].writer.ask(command) for shard, command in page))
 
     async def _advance_action(self, command: AdvanceAction) -> None:
         """The first shard goes last, so a run that is interrupted does the step again."""

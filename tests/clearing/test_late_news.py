@@ -1,21 +1,31 @@
 """Facts that come after the books have moved on, or that could not be applied when they came."""
 
+from contextlib import suppress
 from datetime import date
 
 import pytest
 from msgspec.structs import replace
 
+from exchange8.broker.core.actions import Actions
+from exchange8.broker.core.rows import Entitlement
 from exchange8.broker.core.settlements import Settlements
 from exchange8.clearing.core import rows
 from exchange8.clearing.core.obligations import Obligations
-from exchange8.domain.accounts import AccountState, AccountType, SaveAccount
+from exchange8.domain.accounts import (
+    AccountState,
+    AccountType,
+    DecideCorrection,
+    ProposeCorrection,
+    SaveAccount,
+)
 from exchange8.domain.core import Break, Reconfigured
-from exchange8.domain.corporate_actions import ActionKind, ActionTerms
+from exchange8.domain.corporate_actions import ActionKind, ActionTerms, Pay
+from exchange8.domain.errors import Refusal
 from exchange8.domain.operations import AmendTrade, ResolveBreak
 from exchange8.domain.reference import Reference
 from exchange8.domain.settlement import Evidence, Heard, Holding, ProviderRole, Status, statement_of
 from exchange8.domain.units import ONE, to_price
-from tests.broker.firm import ANN, Firm, refusal, settings
+from tests.broker.firm import ANN, BOB, Firm, refusal, settings
 from tests.clearing.house import House, at
 from tests.clearing.test_allocations import DAYS, allocate, book, settle
 from tests.router.market import configuration
@@ -49,6 +59,52 @@ def reconfigure(house, **changes):
 def resolve_twice(host):
     for each in host.data.rows(Break) * 2:
         host.ask(ResolveBreak(each.kind, each.subject, None, "ops", "the fault is mended"))
+
+
+def correct(firm, shares, amends=None):
+    terms = "B", f"by {shares}", "ABC", shares * ONE, "a typo"
+    made = firm.ask(ProposeCorrection(ANN, *terms, amends=amends))
+    firm.ask(DecideCorrection(BOB, made.correction_id, True))
+
+
+def test_a_correction_by_hand_that_an_action_has_missed_is_a_break(house):
+    book(house.firm, ActionTerms("ABC", ActionKind.DIVIDEND, *DAYS, to_price("1")), B=1000)
+    correct(house.firm, 40)
+    assert house.firm.breaks == ["missed_entitlement"]
+    house.go_to("2027-09-28 10:00")
+    correct(house.firm, 50)
+    assert house.firm.breaks == ["missed_entitlement"]
+
+
+def test_putting_a_split_right_on_the_eve_of_its_ex_date_is_no_new_break(house):
+    book(house.firm, ActionTerms("ABC", ActionKind.SPLIT, *DAYS, new_shares=2), B=1000)
+    correct(house.firm, 40, amends=1)
+    assert house.firm.breaks == ["missed_entitlement"]
+    correct(house.firm, 41, amends=house.firm.rows(Entitlement)[0].set_id)
+    assert house.firm.breaks == ["missed_entitlement"]
+
+
+def test_a_split_that_is_booked_after_a_later_dividend_is_a_break(house):
+    later = [date(2027, 9, 29)] * 3
+    book(house.firm, ActionTerms("ABC", ActionKind.DIVIDEND, *later, to_price("1")), B=1000)
+    book(house.firm, ActionTerms("ABC", ActionKind.SPLIT, *DAYS, new_shares=2), B=1000)
+    assert house.firm.breaks == ["missed_entitlement"]
+
+
+def test_a_payment_that_was_set_aside_is_made_once_its_break_is_resolved(unaudited, monkeypatch):
+    house, firm = unaudited, unaudited.firm
+    name = book(firm, ActionTerms("ABC", ActionKind.DIVIDEND, *DAYS, to_price("1")), B=1000)
+    with monkeypatch.context() as patch:
+        patch.setattr(Actions, "_pay", lambda *_: 1 / 0)
+        with suppress(Refusal):
+            firm.ask(Pay(name, "B"))
+        (fault,) = firm.rows(Break)
+        too_soon = ResolveBreak(fault.kind, fault.subject, None, "ops", "it is not mended")
+        assert refusal(firm.ask, too_soon)[0] == "set_aside"
+    assert firm.breaks == ["set_aside", "set_aside"]
+    firm.restart()
+    resolve_twice(firm.broker)
+    assert (house.books("B")["CAD"], firm.breaks) == (("1000.00", "0.00"), [])
 
 
 def test_a_bust_after_a_dividend_is_booked_is_a_break(house):

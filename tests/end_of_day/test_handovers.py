@@ -1,17 +1,22 @@
 """The back office while a writer changes hands. A is in broker shard 1, and D in shard 0."""
 
 from contextlib import suppress
+from datetime import date
+from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
 
 from exchange8.api import evidence
+from exchange8.broker.core.actions import Actions
+from exchange8.broker.core.broker import Broker
 from exchange8.domain.accounts import Grant
-from exchange8.domain.corporate_actions import Entitle
+from exchange8.domain.corporate_actions import Entitle, Pay
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.shards import Shards
 from exchange8.domain.units import SECOND
 from exchange8.recon import flight
+from exchange8.sandbox.custodian import Distribution
 from tests.api.desk import client_order
 from tests.end_of_day.street import behind
 from tests.end_of_day.test_steps import DIVIDEND
@@ -74,10 +79,71 @@ async def test_stock_that_comes_while_a_dividend_is_interrupted_is_not_both_paid
         done = await office.send("POST", path, token=office.token("admin", subject="other"))
         assert done.body["state"] == "posted"
         await office.end_day()
-        ((kind, detail),) = await office.breaks()
-        assert kind == "missed_entitlement"
-        assert "changed its ABC by 80 " in detail
+        (kind, corrected), (same, deposited) = await office.breaks()
+        assert kind == same == "missed_entitlement"
+        assert "changed its ABC by 40 " in corrected
+        assert "changed its ABC by 80 " in deposited
         assert (await office.holdings(account))["CAD"][0] == "25.00"
+
+
+def fail_for_a(patched, step):
+    take = Actions.take
+
+    def take_the_rest(self, command, turn):
+        assert not (isinstance(command, step) and command.account == "A")
+        return take(self, command, turn)
+
+    patched.setattr(Actions, "take", take_the_rest)
+
+
+async def owe_a_dividend(street, office):
+    """Each is due 0.625, so the firm's 1.25 is whole only if both are counted."""
+    for account in "AD":
+        await street.fund(office, account, cash=None, stock="5")
+    await office.post("/v1/corporate-actions", {**DIVIDEND, "pay_date": "2024-06-05"})
+    terms = {"amount": Decimal("0.125"), "currency": "CAD"}
+    day = date(2024, 6, 5)
+    paid = Distribution(symbol="ABC", record_date=day, pay_date=day, **terms)
+    street.custody.depository.distributions += (paid,)
+    street.at("2024-06-05 17:00")
+
+
+async def standing(office):
+    (action,) = await office.items("/v1/corporate-actions")
+    return action["state"], *[(await office.holdings(name))["CAD"] for name in "AD"]
+
+
+@pytest.mark.parametrize(("step", "meanwhile"), [(Entitle, "0.00"), (Pay, "0.63")])
+async def test_a_holder_that_was_set_aside_is_paid_once_and_holds_up_nobody(
+    street, monkeypatch, step, meanwhile
+):
+    paid = "0.63", "0.63"
+    async with street.node() as office:
+        await owe_a_dividend(street, office)
+        with monkeypatch.context() as patched:
+            fail_for_a(patched, step)
+            await office.end_day()
+        assert await standing(office) == ("booked", (meanwhile, "0.00"), paid)
+        (fault,) = await office.items("/v1/breaks")
+        about = {"kind": "set_aside", "subject": fault["subject"], "evidence": "it is mended"}
+        await office.post("/v1/breaks/resolutions", about)
+        assert (await office.holdings("A"))["CAD"][0] == "0.63"
+        street.at("2024-06-06 17:00")
+        await office.end_day()
+        assert await standing(office) == ("paid", paid, paid)
+        assert (await office.custody())["CAD"] == Decimal("1.25")
+        assert await office.breaks() == []
+
+
+async def test_a_holder_that_cannot_even_be_set_aside_stops_the_run(street, monkeypatch):
+    async with street.node() as office:
+        await owe_a_dividend(street, office)
+        with monkeypatch.context() as patched:
+            fail_for_a(patched, Entitle)
+            patched.setattr(Broker, "set_aside", lambda *_: 1 / 0)
+            await try_to_end_day(office)
+        await office.end_day()
+        assert await standing(office) == ("paid", ("0.63", "0.63"), ("0.63", "0.63"))
 
 
 async def test_evidence_stops_short_of_a_trade_that_clearing_has_yet_to_read(street, monkeypatch):

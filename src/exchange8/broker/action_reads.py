@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 
 from exchange8.broker.core import actions, views
-from exchange8.broker.core.rows import Action, SetKind
+from exchange8.broker.core.rows import Action
 from exchange8.broker.reads import LIVE
 from exchange8.domain.accounts import asset_of
 from exchange8.domain.corporate_actions import ActionState, ActionTerms, Entitle, Pay
@@ -14,15 +14,14 @@ from exchange8.runtime.database import Reader, Snapshot, select
 from exchange8.runtime.paging import Window
 
 _PAGE_ROWS = 500
-_NOT_NEW_STOCK = SetKind.SPLIT, SetKind.SETTLEMENT
 
 # A position by trade date: what it is now, less whatever is dated from the ex-date on, and
-# whatever has come since its shard began to book the action, so that all are judged alike.
+# whatever has come since its shard began to book the action, which has opened a break instead.
 _HOLDERS = f"""
     SELECT account, partition, settled + pending - coalesce((
         SELECT sum(amount) FROM broker.posting p
         WHERE p.account = b.account AND p.account NOT LIKE 'firm:%' AND p.asset = b.asset
-            AND (business_date >= $2 OR set_id > through_set AND kind <> ALL($5))), 0) AS held
+            AND (business_date >= $2 OR set_id > through_set)), 0) AS held
     FROM broker.balance b LEFT JOIN (
         SELECT partition, through_set FROM broker.corporate_action WHERE action = $4
     ) a USING (partition)
@@ -30,6 +29,13 @@ _HOLDERS = f"""
 _ENTITLED = f"""
     SELECT account, partition, entitlement FROM broker.entitlement
     WHERE entitlement > $1 AND entitlement < $2 ORDER BY entitlement LIMIT {_PAGE_ROWS}"""
+_OWING = """
+    SELECT EXISTS (
+        SELECT FROM broker.entitlement
+        WHERE entitlement > $1 || '/' AND entitlement < $1 || '0' AND NOT paid
+    ) OR EXISTS (
+        SELECT FROM broker.parked WHERE waiting AND shape = 'Entitle'
+            AND convert_from(item, 'UTF8')::json ->> 'action' = $1)"""
 
 
 async def list_actions(database: Snapshot, window: Window) -> Page[ActionView]:
@@ -64,7 +70,7 @@ async def holders(reader: Reader, terms: ActionTerms) -> AsyncIterator[list[tupl
     """In pages: each account that is long or short before the ex-date, after its shard."""
     after = ""
     while True:
-        arguments = asset_of(terms.symbol), terms.ex_date, after, terms.name, _NOT_NEW_STOCK
+        arguments = asset_of(terms.symbol), terms.ex_date, after, terms.name
         async with reader.snapshot() as database:
             page = await database.fetch(_HOLDERS, *arguments)
         if not page:
@@ -82,6 +88,13 @@ async def entitled_accounts(reader: Reader, action: str) -> AsyncIterator[list[t
             return
         yield [(shard, Pay(action, name)) for name, shard, _ in page]
         after = page[-1]["entitlement"]
+
+
+async def is_owing(reader: Reader, action: str) -> bool:
+    """Is a holder unpaid, or set aside before it was booked?"""
+    async with reader.snapshot() as database:
+        owing: bool = await database.fetchval(_OWING, action)
+    return owing
 
 
 async def live_orders_in(reader: Reader, symbol: str) -> int:

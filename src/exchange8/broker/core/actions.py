@@ -33,6 +33,7 @@ _NEXT = {
     ActionState.BOOKING: (ActionState.BOOKED,),
     ActionState.BOOKED: (ActionState.PAID,),
 }
+_ENTITLING = ActionState.BOOKING, ActionState.BOOKED  # one that was set aside comes late
 
 
 def draft(terms: ActionTerms, reference: Reference) -> Action:
@@ -89,7 +90,7 @@ class Actions:
             return self._advance(action, command, turn)
         known = self._books.entitlements.get(f"{command.action}/{command.account}")
         if isinstance(command, Entitle):
-            if action.state is ActionState.BOOKING and not known:
+            if action.state in _ENTITLING and not known:
                 self._entitle(action, command, turn)
         elif action.state is ActionState.BOOKED and known and not known.paid:
             self._pay(action, known, turn)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from hashlib import sha256
+from typing import get_args
 
 from exchange8.broker.core import control_totals, ids, last_sales
 from exchange8.broker.core.accounts import Accounts
@@ -49,7 +50,7 @@ from exchange8.domain.core import (
     Row,
     TookOver,
 )
-from exchange8.domain.corporate_actions import ActionCommand
+from exchange8.domain.corporate_actions import ActionCommand, Entitle, Pay
 from exchange8.domain.deadlines import sooner
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.instruments import Rules
@@ -66,7 +67,9 @@ Input = Command | Heard | ObligationSettled | Moved | StopView | Budget | Sale |
 _HOLDS_MONEY = (BreakKind.UNANSWERED, BreakKind.ROUTE_MISMATCH)
 # The constraints that keep an account's name, and a key's answer, to one shard.
 _ACROSS_SHARDS = ("in_one_shard", "receipt_pkey")
-_CLEARINGS: tuple[type[ObligationSettled | Moved], ...] = (ObligationSettled, Moved)
+# What is owed to somebody, and would not be asked for again.
+_Owed = ObligationSettled | Moved | Entitle | Pay
+_OWED: tuple[type[_Owed], ...] = get_args(_Owed)
 
 
 class Broker:
@@ -114,8 +117,8 @@ class Broker:
         if isinstance(item, ActionCommand):
             return self._actions.missing(item)
         if isinstance(item, ResolveBreak):
-            if fact := parked_for(item, books.parked, _CLEARINGS):
-                return self._settlements.missing(fact)
+            if fact := parked_for(item, books.parked, _OWED):
+                return self.missing(fact)
             return (
                 books.lacks_order(item.order_id) if item.order_id else [Key("parked", item.subject)]
             )
@@ -170,9 +173,10 @@ class Broker:
             return
         subject = item.source if isinstance(item, Heard) else f"{type(item).__name__}@{now_ns}"
         evidence = repr(item).encode()[:10_000]
-        if isinstance(item, ObligationSettled | Moved):  # clearing cannot be asked to say it again
+        if isinstance(item, _OWED):
             subject += f"-{sha256(evidence).hexdigest()[:8]}"
             out.rows.append(park(subject, item))
+            out.reply = subject  # and no refusal, since it is kept
         out.rows.append(Break(BreakKind.SET_ASIDE, subject, why, now_ns, order_id, evidence))
 
     def forestalled(self, why: str) -> Refusal | None:
@@ -221,9 +225,7 @@ class Broker:
         if isinstance(command, Import):
             return [key for entry in command.entries for key in self._missing_accounts(entry)]
         if isinstance(command, DecideCorrection):
-            if (known := books.corrections.get(command.correction_id)) is None:
-                return [Key("correction_id", command.correction_id)]
-            return [key for name in parties(known) for key in books.lacks_account(name)]
+            return self._corrections.missing(command)
         names = parties(command) if isinstance(command, ProposeCorrection) else [command.account]
         keys = [key for name in names for key in books.lacks_account(name)]
         if not isinstance(command, SaveAccount):
@@ -241,6 +243,6 @@ class Broker:
         if file and file.order.open_breaks.get(kind) == command.subject:
             turn.close_order_break(file.order, kind, command.evidence, command.actor)
             self.books.touch(file)
-        if fact := unpark(command, self.books.parked, _CLEARINGS, turn.out):
+        if fact := unpark(command, self.books.parked, _OWED, turn.out):
             self.apply(fact, turn.now_ns, turn.out)
         return Repaired(command.record(turn.now_ns, turn.out))

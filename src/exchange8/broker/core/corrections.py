@@ -1,5 +1,7 @@
 """Postings made by hand. One person proposes, and nothing moves until another approves."""
 
+from datetime import date
+
 from exchange8.broker.core import ids, ledger, overdrafts, receipts
 from exchange8.broker.core.books import Books
 from exchange8.broker.core.ledger import HOUSE, Heading, Line
@@ -9,7 +11,7 @@ from exchange8.broker.core.transfers import check_asset
 from exchange8.broker.core.turn import Turn
 from exchange8.broker.core.views import correction_state, correction_view
 from exchange8.domain.accounts import DecideCorrection, ProposeCorrection, symbol_of
-from exchange8.domain.core import Audit
+from exchange8.domain.core import Audit, Key
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import SECOND
 from exchange8.domain.wire_broker import CorrectionView
@@ -26,6 +28,12 @@ class Corrections:
     def __init__(self, books: Books, overdrafts: Overdrafts) -> None:
         self._books = books
         self._overdrafts = overdrafts
+
+    def missing(self, command: DecideCorrection) -> list[Key]:
+        if (row := self._books.corrections.get(command.correction_id)) is None:
+            return [Key("correction_id", command.correction_id)]
+        accounts = [key for name in parties(row) for key in self._books.lacks_account(name)]
+        return accounts + [Key("entitlement", name) for name in self._splits(row)]
 
     def propose(self, command: ProposeCorrection, turn: Turn) -> object:
         books, grant, kind = self._books, command.grant, ReceiptKind.CORRECTION
@@ -81,8 +89,7 @@ class Corrections:
         books = self._books
         accounts = [books.account(name) for name in parties(row)]
         before = [overdrafts.available(account, [row.asset]) for account in accounts]
-        today = books.reference.date_at(symbol_of(row.asset), turn.now_ns)
-        heading = Heading(SetKind.MANUAL, row.correction_id, today, row.amends)
+        heading = Heading(SetKind.MANUAL, row.correction_id, self._date(row, turn), row.amends)
         lines: list[Line] = [
             (row.account, row.book, row.asset, row.amount),
             (row.counterpart, row.book, row.asset, -row.amount),
@@ -91,6 +98,22 @@ class Corrections:
         assert row.set_id
         for account, available in zip(accounts, before, strict=True):
             self._overdrafts.look(account, available, row.set_id, turn)
+
+    def _date(self, row: Correction, turn: Turn) -> date:
+        """What puts a split right does not come before it, or the split would have missed it."""
+        books, symbol = self._books, symbol_of(row.asset)
+        today = books.reference.date_at(symbol, turn.now_ns)
+        given = [books.entitlements.get(name) for name in self._splits(row)]
+        if any(each and each.set_id == row.amends for each in given):
+            return max(today, books.ex_dates[symbol].ex_date)
+        return today
+
+    def _splits(self, row: Correction) -> list[str]:
+        """The entitlements that it may amend, if its stock's latest action is a split."""
+        last = self._books.ex_dates.get(symbol_of(row.asset))
+        if not (row.amends and last and last.split_on == last.ex_date):
+            return []
+        return [f"{last.action}/{name}" for name in parties(row)]
 
 
 def _record(

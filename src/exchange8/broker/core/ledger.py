@@ -17,7 +17,6 @@ from exchange8.domain.units import Money
 Line = tuple[str, Book, str, int]  # an account, which of its books, an asset, and what it gains
 
 HOUSE = frozenset(House)
-_ALLOW_FOR_ACTIONS = (SetKind.SPLIT, SetKind.SETTLEMENT, SetKind.MANUAL)
 
 
 class Heading(Struct, frozen=True, gc=False):
@@ -69,7 +68,7 @@ def post(books: Books, heading: Heading, lines: Sequence[Line], turn: Turn) -> i
         if heading.kind is SetKind.SPLIT and balance.total < 0:
             balance.short = -balance.total  # the same cash backs more shares, or fewer
         holds.back_short(account, balance, heading.backing, turn)
-    if books.ex_dates and heading.kind not in _ALLOW_FOR_ACTIONS:
+    if books.ex_dates:
         gains = ((name, asset, amount) for name, _, asset, amount in lines if name not in HOUSE)
         ex_dates.flag_missed(books, gains, heading.business_date, set_id, turn)
     turn.publish("ledger:posted", heading.subject, posting_set_view(postings, books.shard))
