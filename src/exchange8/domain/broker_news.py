@@ -21,3 +21,4 @@ class Sale(Struct, frozen=True, gc=False):
     symbol: str
     price: Price
     instead_of: Price | None = None
+    previous_close: Price | None = None  # as it then was, since it may be read after a split

@@ -71,7 +71,9 @@ _RELAYS: dict[tuple[str, str], Callable[[OutboxRow, Any], Iterable[str]]] = {
     (MATCHER, SOR): _reported,
     (SOR, SOR): _reported,  # the first shard passes on what the home book says
 }
-_AWAITED = {*_RELAYS, (BROKER, CLEARING)}  # with withdrawals, which are not compared by subject
+# With withdrawals, which are not compared by subject. A command that a book has yet to read has
+# traded nothing, and the book may stay down. Budgets and last sales move no position.
+_AWAITED = {*_RELAYS, (BROKER, CLEARING)}
 
 
 async def positions(database: Snapshot, schema: str) -> Positions:

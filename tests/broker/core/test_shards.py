@@ -12,6 +12,7 @@ from exchange8.broker.core.sessions import broker_core
 from exchange8.broker.store import SCHEMA
 from exchange8.domain.core import Reconfigured
 from exchange8.domain.errors import Refusal
+from exchange8.domain.operations import AmendTrade
 from exchange8.domain.reference import Reference
 from exchange8.domain.routes import Cancel, Place, Replace
 from exchange8.domain.shards import Shards, shard_of
@@ -231,6 +232,40 @@ def test_one_shards_sale_guides_anothers_collar_until_it_is_busted(grow):
     first.xtse.report(order.leg(), "H", "0", "19=T1")
     assert [sale.price for sale in second.rows(rows.LastSale)] == [to_price("10.00")]
     assert refusal(second.place, "buy 100 ABC @ 12.00")[:2] == ("price_collar", "11.00")
+
+
+def halve_the_close(*shards):
+    market = shards[0].market
+    config = market.reference.config
+    halved = tuple(
+        replace(each, previous_close=each.previous_close / 2) for each in config.instruments
+    )
+    market.reference = Reference(replace(config, instruments=halved), 2)
+    for shard in shards:
+        shard.ask(Reconfigured())
+
+
+def test_a_sale_that_is_heard_of_after_a_split_does_not_guide_the_collar(grow):
+    first, add = grow
+    second = add()
+    order = first.resting("buy 100 ABC @ 10.90")
+    second.wires[1].held = True
+    first.xtse.fill(order.leg(), 100, "10.90")
+    halve_the_close(first, second)
+    second.wires[1].release()
+    assert refusal(second.place, "buy 100 ABC @ 12.00")[:2] == ("price_collar", "5.50")
+
+
+def test_a_sale_that_is_corrected_after_a_split_does_not_guide_the_collar(grow):
+    first, add = grow
+    second = add()
+    order = first.resting("buy 100 ABC @ 10.90")
+    first.xtse.fill(order.leg(), 100, "10.90")
+    halve_the_close(first, second)
+    first.market.ask(AmendTrade(order.view.route_id, 1, "ops", None, to_price("10.80"), "a notice"))
+    first.advance()
+    for shard in first, second:
+        assert refusal(shard.place, "buy 100 ABC @ 12.00")[:2] == ("price_collar", "5.50")
 
 
 def test_an_order_keeps_its_router_shard_when_the_map_changes(firm):

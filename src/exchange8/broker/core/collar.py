@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from exchange8.broker.core import last_sales
 from exchange8.broker.core.billing import WHOLE
 from exchange8.broker.core.books import Books
 from exchange8.domain.instruments import Instrument
@@ -43,7 +44,6 @@ class Collars:
         ]
         if prices:
             return (min if sign > 0 else max)(prices), QUOTE
-        sale = self._books.last_sales.get(instrument.symbol)
-        if sale and sale.previous_close == instrument.previous_close:
+        if sale := last_sales.since_close(self._books, instrument):
             return sale.price, LAST_SALE
         return instrument.previous_close, CLOSE
