@@ -240,3 +240,10 @@ def test_refused_orders_count_toward_the_rate_and_live_ones_toward_their_own_lim
 def test_terms_that_are_equal_have_one_fingerprint_whichever_door_they_came_by(firm):
     first = firm.place("buy 1 ABC @ 10.00", key="k")
     assert firm.place("buy 1 ABC @ 10.00", key="k", markers=Markers()).answer == first.answer
+
+
+def test_a_collar_is_two_ticks_even_where_the_tick_grows(open_firm):
+    firm = open_firm(brokerage={"collars": [{"price_low": 0, "percent": 1}]})
+    firm.open(cash="100")
+    firm.market.quote("OMGA", ask="0.495")
+    assert refusal(firm.place, "buy 1 ABC @ 0.52")[:2] == ("price_collar", "0.51")

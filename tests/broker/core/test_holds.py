@@ -170,6 +170,13 @@ def test_a_short_position_has_its_margin_whichever_sale_fills_first(firm, first)
     assert (firm.balance("CAD", "B"), firm.breaks) == (("2500.00", "1500.00"), [])
 
 
+def test_a_short_position_has_its_margin_while_a_plain_sale_is_being_raised(firm):
+    firm.open("B", cash="500", stock="200", **SHORT)
+    firm.resting("sell 100 ABC @ 10.00", account="B").replace(200)
+    traded(firm, "sell_short 100 ABC @ 10.00", account="B")
+    assert firm.balance("CAD", "B") == ("1500.00", "1500.00")
+
+
 def test_the_bust_of_a_cover_brings_its_collateral_back(firm):
     firm.open("B", cash="500", **SHORT)
     traded(firm, "sell_short 100 ABC @ 10.00", account="B")

@@ -31,7 +31,8 @@ class Collars:
         price, source = self._reference(instrument, sign, now_ns)
         ticks = instrument.ticks
         percent = next(percent for low, percent in self._bands if price >= low)
-        width = max(price * percent // WHOLE, 2 * ticks.at(price))
+        two_ticks = abs(ticks.next(ticks.next(price, sign), sign) - price)
+        width = max(price * percent // WHOLE, two_ticks)
         limit = max(ticks.small, min(price + sign * width, self._highest))
         return Collar(price, source, ticks.snap(limit, -sign))
 

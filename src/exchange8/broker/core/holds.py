@@ -87,9 +87,9 @@ def back_short(account: AccountFile, stock: Balance, a_share: int, turn: Turn) -
 
     Shares that a plain sale is still to deliver are spoken for, whichever order fills first.
     """
-    selling = (order.leaves for order in _live(account, stock) if order.terms.side is Side.SELL)
+    sales = (order for order in _live(account, stock) if order.terms.side is Side.SELL)
     before = stock.short, stock.collateral, stock.pledged
-    short = max(0, sum(selling) - stock.total)
+    short = max(0, sum(map(_most_leaves, sales)) - stock.total)
     if short >= stock.short:
         stock.collateral = Money(stock.collateral + a_share * (short - stock.short) // ONE)
     else:

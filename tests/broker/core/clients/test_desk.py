@@ -77,6 +77,7 @@ def test_a_refusal_gives_its_code_its_limit_and_its_value(either):
     [
         ("111=100", "8", "only the home book takes"),
         ("110=100", "8", "MinQty (110) is not supported"),
+        ("167=OPT", "8", "SecurityType (167) is a derivative"),
         ("18=G", "8", "ExecInst (18) may only be 6"),
         ("40=3", "8", "OrdType (40) must be one of"),
         ("59=5", "8", "TimeInForce (59) must be one of"),

@@ -36,6 +36,8 @@ _IS_LIMIT = {MARKET: False, LIMIT: True, ON_CLOSE_TYPES[MARKET]: False, ON_CLOSE
 _NOT_OFFERED = frozenset(
     {"65", "99", "110", "126", "152", "168", "210", "211", "386", "388", "389", "847"}
 )
+# Such an order has its underlying's symbol, so it would trade the stock.
+_SECURITY_TYPE, _DERIVATIVES = "167", ("FUT", "MLEG", "OOF", "OPT")
 
 
 def word(message: Message, tag: str) -> str | None:
@@ -58,6 +60,8 @@ def read_terms(message: Message, account: str, strategy: str | None) -> OrderTer
     """`strategy` applies if the message names none."""
     if unwanted := _NOT_OFFERED.intersection(message.fields):
         raise _invalid(message, min(unwanted, key=int), "is not supported; leave it out")
+    if message.fields.get(_SECURITY_TYPE) in _DERIVATIVES:
+        raise _invalid(message, _SECURITY_TYPE, "is a derivative, and only stock is traded")
     is_limit = _choice(message, tags.ORD_TYPE, _IS_LIMIT)
     if not is_limit and tags.PRICE in message.fields and _units(message, tags.PRICE):
         raise _invalid(message, tags.PRICE, "has no place in a market order")
