@@ -36,8 +36,9 @@ TAG_NAMES = _table("""
     382 NoContraBrokers, 386 NoTradingSessions, 434 CxlRejResponseTo, 447 PartyIDSource,
     448 PartyID, 452 PartyRole, 453 NoPartyIDs, 528 OrderCapacity, 553 Username, 554 Password,
     789 NextExpectedMsgSeqNum, 790 OrdStatusReqID, 851 LastLiquidityInd, 925 NewPassword,
-    152 CashOrderQty, 168 EffectiveTime, 210 MaxShow, 211 PegOffsetValue, 388 DiscretionInst,
-    389 DiscretionOffsetValue, 432 ExpireDate, 847 TargetStrategy, 9001 Strategy""")
+    152 CashOrderQty, 168 EffectiveTime, 202 StrikePrice, 210 MaxShow, 211 PegOffsetValue,
+    388 DiscretionInst, 389 DiscretionOffsetValue, 432 ExpireDate, 461 CFICode, 847 TargetStrategy,
+    9001 Strategy""")
 
 TYPE_NAMES = _table("""
     0 Heartbeat, 1 TestRequest, 2 ResendRequest, 3 Reject, 4 SequenceReset, 5 Logout,

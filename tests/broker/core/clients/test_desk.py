@@ -22,6 +22,7 @@ def test_an_order_is_acknowledged_and_then_filled_in_parts(either):
     [
         ("54=5", "sell_short limit day"),
         ("40=1 44=-", "buy market day"),
+        ("167=CS 202=0.00 461=ESVUFR", "buy limit day"),
         ("59=1", "buy limit gtc"),
         ("59=2", "buy limit on_open"),
         ("59=3", "buy limit ioc"),
@@ -77,7 +78,9 @@ def test_a_refusal_gives_its_code_its_limit_and_its_value(either):
     [
         ("111=100", "8", "only the home book takes"),
         ("110=100", "8", "MinQty (110) is not supported"),
-        ("167=OPT", "8", "SecurityType (167) is a derivative"),
+        ("167=OPT", "8", "SecurityType (167) is that of a derivative"),
+        ("202=0.50", "8", "StrikePrice (202) is that of a derivative"),
+        ("461=OCASPS", "8", "CFICode (461) is that of a derivative"),
         ("18=G", "8", "ExecInst (18) may only be 6"),
         ("40=3", "8", "OrdType (40) must be one of"),
         ("59=5", "8", "TimeInForce (59) must be one of"),

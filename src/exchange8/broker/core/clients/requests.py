@@ -36,8 +36,13 @@ _IS_LIMIT = {MARKET: False, LIMIT: True, ON_CLOSE_TYPES[MARKET]: False, ON_CLOSE
 _NOT_OFFERED = frozenset(
     {"65", "99", "110", "126", "152", "168", "210", "211", "386", "388", "389", "847"}
 )
-# Such an order has its underlying's symbol, so it would trade the stock.
-_SECURITY_TYPE, _DERIVATIVES = "167", ("FUT", "MLEG", "OOF", "OPT")
+# A derivative's order has its underlying's symbol, so it would trade the stock. Engines say so by
+# its SecurityType, by a StrikePrice above zero, or by a CFICode of the futures or the options.
+_OF_A_DERIVATIVE = {
+    "167": re.compile("FUT|MLEG|OOF|OPT"),
+    "202": re.compile("[0.]*[1-9]"),
+    "461": re.compile("[FO]"),
+}
 
 
 def word(message: Message, tag: str) -> str | None:
@@ -60,8 +65,9 @@ def read_terms(message: Message, account: str, strategy: str | None) -> OrderTer
     """`strategy` applies if the message names none."""
     if unwanted := _NOT_OFFERED.intersection(message.fields):
         raise _invalid(message, min(unwanted, key=int), "is not supported; leave it out")
-    if message.fields.get(_SECURITY_TYPE) in _DERIVATIVES:
-        raise _invalid(message, _SECURITY_TYPE, "is a derivative, and only stock is traded")
+    for tag, sign in _OF_A_DERIVATIVE.items():
+        if tag in message.fields and sign.match(message.fields[tag]):
+            raise _invalid(message, tag, "is that of a derivative, and only stock is traded")
     is_limit = _choice(message, tags.ORD_TYPE, _IS_LIMIT)
     if not is_limit and tags.PRICE in message.fields and _units(message, tags.PRICE):
         raise _invalid(message, tags.PRICE, "has no place in a market order")
