@@ -38,7 +38,7 @@ async def test_any_node_counts_every_shard_s_orders(marketplace, monkeypatch):
         for desk in one, two:
             await desk.when(ACTIVITY, lambda seen: counts(seen) == (2, 2, [2]))
 
-        async def away(*_):
+        async def away(*_, **__):
             raise Refusal(Code.UNAVAILABLE, "the link to another node is down; retry")
 
         # If a silent node's counts dropped out, their return would be drawn as a burst of orders.

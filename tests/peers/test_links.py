@@ -15,12 +15,13 @@ from exchange8.domain.client_orders import CancelOrder
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.roles import Roles
 from exchange8.domain.wire import Status
+from exchange8.peers import link as links
 from exchange8.peers import mesh
 from exchange8.peers.grants import Grants, take_out
 from exchange8.peers.identity import Identity
 from exchange8.peers.link import Peer
 from exchange8.peers.member import Member
-from exchange8.peers.messages import Facts, Packed, Request, pack, unpack
+from exchange8.peers.messages import Drain, Facts, Packed, Request, pack, unpack
 from tests.api.desk import until
 from tests.api.marketplace import place
 from tests.peers.nodes import QUOTE, VENUE, readiness, scraped, settled
@@ -155,6 +156,25 @@ async def test_a_verdict_that_never_left_is_sent_with_the_next_request():
     await asyncio.sleep(0)
     asking.cancel()
     assert [json.decode(line, type=Request).grant.actor for line in sent] == ["ann"]
+
+
+async def test_a_request_that_a_live_link_never_answers_is_in_doubt(monkeypatch):
+    monkeypatch.setattr(links, "_PATIENCE_S", 0.01)
+    link = Peer(None)
+    link._open, link.send = True, [].append
+    with pytest.raises(Refusal) as refused:
+        await asyncio.wait_for(link.ask("paper", Drain()), 20)
+    assert (refused.value.code, link._asked) == (Code.OUTCOME_UNKNOWN, {})
+
+
+async def test_a_node_that_is_slow_to_drain_is_not_taken_for_one_that_has_gone(monkeypatch):
+    monkeypatch.setattr(links, "_PATIENCE_S", 0.01)
+    member, link = Member(mesh.Mesh("one", Roles(), 0), "paper", None), Peer(None)
+    link._open, link.send = True, [].append
+    member.mesh.peers["two"] = member._holders["sor/0"] = link
+    with pytest.raises(Refusal) as refused:
+        await asyncio.wait_for(member.drain(), 20)
+    assert refused.value.code is Code.UNAVAILABLE
 
 
 def test_answers_keep_their_types():

@@ -48,10 +48,10 @@ async def activity(call: Call) -> Activity:
     heard = call.request.app[_HEARD].setdefault(environment, {})
 
     async def ask(peer: Peer) -> None:
-        with suppress(Refusal, TimeoutError):
-            async with asyncio.timeout(_PATIENCE_S):
-                if isinstance(answer := await peer.ask(environment, _Counts()), Activity):
-                    heard[peer.entry.name] = answer
+        with suppress(Refusal):
+            answer = await peer.ask(environment, _Counts(), patience_s=_PATIENCE_S)
+            if isinstance(answer, Activity):
+                heard[peer.entry.name] = answer
 
     await asyncio.gather(*map(ask, mesh.peers.values()))
     for gone in heard.keys() - {entry.name for entry in mesh.others}:

@@ -1,6 +1,5 @@
 """What is wrong with a node's parts just now, for the alerts that tell operators."""
 
-import asyncio
 from typing import cast
 
 from msgspec import Struct
@@ -32,9 +31,9 @@ async def provider_troubles(backend: Backend) -> dict[str, str]:
     if member.runs(CLEARING) or (peer := member.holder(CLEARING)) is None:
         return {str(role): why for role, why in backend.clearing.office.troubles.items()}
     try:
-        async with asyncio.timeout(_PATIENCE_S):
-            return cast(dict[str, str], await peer.ask(environment, _ProviderTroubles()))
-    except (Refusal, TimeoutError):
+        answer = await peer.ask(environment, _ProviderTroubles(), patience_s=_PATIENCE_S)
+        return cast(dict[str, str], answer)
+    except Refusal:
         return dict.fromkeys(backend.clearing.addresses, "clearing's node has not said how it is")
 
 

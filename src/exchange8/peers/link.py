@@ -32,9 +32,11 @@ from exchange8.runtime.tasks import stop
 log = logging.getLogger(__name__)
 
 SILENCE_S = 3  # as long as a lease, by when its writers may be another's
+_PATIENCE_S = 60  # longer than a client waits, so the other node's own refusal comes first
 _MOST_BYTES = 64 << 20  # of one message, and of all that wait to be sent
 LARGEST_BYTES = _MOST_BYTES // 2  # that it is given at once
 _UNKNOWN = "the link to the node that had the request was lost; retry with the same key"
+_LATE = "the node that has the request did not answer in time; retry with the same key"
 
 _decode = json.Decoder(Message).decode
 
@@ -114,8 +116,14 @@ class Peer(asyncio.Protocol):
             asyncio.get_running_loop().call_soon(self._flush)
         self._unsent += line, b"\n"
 
-    async def ask(self, environment: str, what: object, seat: ToWriter | None = None) -> object:
-        """It waits for as long as the link is alive."""
+    async def ask(
+        self,
+        environment: str,
+        what: object,
+        seat: ToWriter | None = None,
+        patience_s: float | None = None,
+    ) -> object:
+        """The outcome is unknown if the link is lost, or our patience ends, before the answer."""
         number, asked = next(self._numbers), asyncio.get_running_loop().create_future()
         if not self._open:
             raise Refusal(Code.UNAVAILABLE, "the link to another node is down; retry")
@@ -128,7 +136,10 @@ class Peer(asyncio.Protocol):
         self.send(encode(Request(number, environment, request_id(), packed, seat, slot, grant)))
         self._asked[number] = asked
         try:
-            reply = await asked
+            async with asyncio.timeout(patience_s or _PATIENCE_S):
+                reply = await asked
+        except TimeoutError:
+            raise Refusal(Code.OUTCOME_UNKNOWN, _LATE) from None
         finally:
             del self._asked[number]
         if reply is None:

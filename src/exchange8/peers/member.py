@@ -122,6 +122,7 @@ class Member:
         what: object,
         here: Callable[[], Awaitable[object]],
         seat: ToWriter | None = None,
+        patience_s: float | None = None,
     ) -> object:
         """Have its node do it. With no such node it is done `here`, where it may be refused."""
         service, ends_s = self.seats[source].service, monotonic() + _HELD_S
@@ -132,7 +133,8 @@ class Member:
                     raise Refusal(Code.UNAVAILABLE, _CUT_OFF)
                 self.passed_on_s = monotonic()
                 self.passed_on[source] += 1
-                if type(answer := await peer.ask(self._environment, what, seat)) is not NotHere:
+                answer = await peer.ask(self._environment, what, seat, patience_s)
+                if type(answer) is not NotHere:
                     return answer
             if service.takes(new_work) or not self._awaits_successor(ends_s):
                 try:
@@ -229,9 +231,12 @@ class Member:
     async def _drain_there(self, peer: Peer) -> None:
         try:
             await peer.ask(self._environment, Drain())
-        except Refusal as refusal:  # a node that has gone is like a writer that is not running
+        except Refusal as refusal:
             if refusal.code is not Code.OUTCOME_UNKNOWN:
                 raise
+            if peer in self.mesh.peers.values():  # one that has gone is like a stopped writer
+                why = "another node's writers are not keeping up; retry"
+                raise Refusal(Code.UNAVAILABLE, why) from None
 
     def _push(self, source: str, rows: list[OutboxRow]) -> None:
         if peers := self._readers.get(source):

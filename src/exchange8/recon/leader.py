@@ -10,6 +10,8 @@ from exchange8.peers.member import FIRST, Member
 from exchange8.peers.messages import NotHere
 from exchange8.recon.reconciler import Reconciler
 
+_PATIENCE_S = 4 * 3600  # a run reads a whole day, and may be queued behind others
+
 
 class _Reconcile(Struct):
     actor: str
@@ -22,9 +24,10 @@ class Leader:
         member.handlers[_Reconcile] = self._for_a_peer
 
     async def reconcile(self, actor: str) -> str:
-        """Returns the manifest's name, however long that takes."""
+        """Returns the manifest's name."""
         here = partial(self._here, actor)
-        return cast(str, await self._member.at_holder(FIRST, _Reconcile(actor), here))
+        name = await self._member.at_holder(FIRST, _Reconcile(actor), here, patience_s=_PATIENCE_S)
+        return cast(str, name)
 
     async def _for_a_peer(self, asked: _Reconcile) -> str | NotHere:
         return await self._here(asked.actor) if self._member.runs(FIRST) else NotHere()
