@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+import time
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -11,6 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from exchange8 import node
+from exchange8.domain.units import SECOND
 from exchange8.sandbox import demo_market
 from exchange8.sandbox.market import Market
 from exchange8.sandbox.specs import DEFAULT_VENUES, on_free_ports
@@ -146,6 +148,36 @@ async def test_a_node_that_runs_no_writer_resumes_those_of_every_other(new_datab
         await place(front, "buy", 100, "10.00", "filled")
         status = await front.when(STATUS, lambda seen: not seen["restored"])
         assert status["open_breaks"] == {}
+
+
+@pytest.mark.slow
+async def test_a_reconciliation_from_before_a_restore_allows_no_resume_though_its_clock_was_fast(
+    new_database, tmp_path
+):
+    source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
+    async with serving(source, "one", tmp_path) as desk:
+        desk.node.backend.reconciler._clock = lambda: time.time_ns() + 3600 * SECOND
+        await reconcile(desk)
+        await source.back_up(file)
+    await target.restore(file)
+    async with serving(target, "one", tmp_path) as desk:
+        assert (await resume(desk)).refusal == (409, "conflict")
+        await reconcile(desk)
+        assert (await resume(desk)).status == 200
+
+
+@pytest.mark.slow
+async def test_a_reconciliation_after_a_restore_allows_a_resume_though_its_clock_is_slow(
+    new_database, tmp_path
+):
+    source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
+    async with serving(source, "one", tmp_path):
+        await source.back_up(file)
+    await target.restore(file)
+    async with serving(target, "one", tmp_path) as desk:
+        desk.node.backend.reconciler._clock = lambda: time.time_ns() - 3600 * SECOND
+        await reconcile(desk)
+        assert (await resume(desk)).status == 200
 
 
 @asynccontextmanager

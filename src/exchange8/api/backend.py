@@ -84,6 +84,11 @@ class Authority(Struct, Generic[In]):
         """Empty while it runs, here or on a node that we can reach."""
         return "" if self.writer.writer.standing else self.writer.trouble or "stopped"
 
+    @property
+    def restoration(self) -> Restoration:
+        writer = self.writer.writer
+        return (writer.standing or writer).restoration
+
 
 def writer_name(schema: str, partition: int) -> str:
     return f"{schema}/{partition}" if partition else schema
@@ -177,8 +182,7 @@ class Backend(Struct, kw_only=True):
     @property
     def halt(self) -> Restoration | None:
         """The restore, if any writer is still halted by one."""
-        writers = (authority.writer.writer for authority in self.authorities)
-        each = ((writer.standing or writer).restoration for writer in writers)
+        each = (authority.restoration for authority in self.authorities)
         return next((restoration for restoration in each if restoration.halted), None)
 
     @property

@@ -11,8 +11,8 @@ from exchange8.domain.core import Reconfigured
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.manifests import Signed
 from exchange8.domain.operations import CancelAll, ControlKind, Lift, ResolveBreak, SetControl
-from exchange8.domain.restoration import BREAK, Restoration, Resume
-from exchange8.domain.units import SECOND, to_ns
+from exchange8.domain.restoration import BREAK, Resume
+from exchange8.domain.units import SECOND
 from exchange8.domain.wire import Status
 from exchange8.domain.wire_admin import (
     SELF_HELP_MINUTES,
@@ -80,7 +80,7 @@ async def resume(call: Call) -> Status:
             raise Refusal(Code.UNAVAILABLE, why)
     if (halt := backend.halt) is None:
         raise Refusal(Code.CONFLICT, "this environment is not halted after a restore")
-    if not await _reconciled_since(backend, halt):
+    if not await _reconciled_since_halted(backend):
         why = "the books have not been reconciled since the restore; run `exchange8 reconcile`"
         raise Refusal(Code.CONFLICT, why)
     await backend.landed()  # requests from before the restore must meet the halt
@@ -99,12 +99,20 @@ async def resume(call: Call) -> Status:
     return Status("resumed")
 
 
-async def _reconciled_since(backend: Backend, halt: Restoration) -> bool:
-    """A rerun of an earlier window does not count: it keeps that window's cutoff."""
+async def _reconciled_since_halted(backend: Backend) -> bool:
+    """Each halted writer's outbox skipped ahead as it halted, and the window must reach past that.
+
+    A rerun of an earlier window does not count: it keeps that window's ends.
+    """
     async with backend.reconciler.control.snapshot() as database:
         latest = await manifests.find(database)
-    manifest = latest and signing.content(json.decode(latest.signed, type=Signed))
-    return bool(manifest and to_ns(manifest.cutoff) > halt.since_ns)
+    streams = signing.content(json.decode(latest.signed, type=Signed)).streams if latest else []
+    ends = {stream.name: stream.through for stream in streams}
+    return all(
+        ends.get(each.source, 0) > each.restoration.least_count
+        for each in backend.authorities
+        if each.restoration.halted
+    )
 
 
 async def _live_orders(backend: Backend) -> int:
