@@ -4,13 +4,17 @@ A feed says it once, so each is kept until a shard has committed it.
 """
 
 import asyncio
+from time import monotonic_ns
 
 from exchange8.api.backend import Backend
 from exchange8.api.routers import Unconfirmed, switch
 from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.operations import FEED_AHEAD_NS, SetHalt
+from exchange8.domain.operations import SetHalt
+from exchange8.domain.units import SECOND
 
 _RETRY_S = 0.05
+_AHEAD_NS = 60 * SECOND  # a feed's time that is further ahead of our clock is a mistake
+_STANDS_NS = 10 * SECOND  # for a node that is behind its feed to read any later halt
 
 _ByFeedAndSymbol = dict[tuple[str, str], SetHalt]
 
@@ -21,6 +25,7 @@ class FeedHalts:
         self._heard: _ByFeedAndSymbol = {}  # the latest
         # Of those, the uncommitted. Halts go first: at the open, a feed resumes every symbol.
         self._waiting: dict[bool, _ByFeedAndSymbol] = {True: {}, False: {}}
+        self._due_ns: dict[tuple[str, str], int] = {}  # of the resumptions that had no time
         self._news = asyncio.Event()
 
     @property
@@ -35,15 +40,20 @@ class FeedHalts:
         backend = self._backend
         if symbol not in backend.reference.instruments:
             return
-        now_ns = backend.clock()
-        if said_ns is None or said_ns > now_ns + FEED_AHEAD_NS:
-            # After a pause, a resumption may have lain in the socket for all that time.
-            said_ns = now_ns - (0 if halted else backend.member.mesh.cut_off_ns)
-        if last := self._heard.get((feed, symbol)):  # it is the later, even if the times are level
+        key, now_ns = (feed, symbol), backend.clock()
+        if said_ns is not None and said_ns > now_ns + _AHEAD_NS:
+            said_ns = None
+        if said_ns is None and not halted:
+            # Nothing shows that it ends the halt in force, except that no halt follows it.
+            self._due_ns.setdefault(key, monotonic_ns() + _STANDS_NS)
+            said_ns = now_ns - backend.member.mesh.cut_off_ns  # it may have lain there in a pause
+        else:
+            self._due_ns.pop(key, None)
+            said_ns = said_ns or now_ns
+        if last := self._heard.get(key):  # it is the later, even if the times are level
             said_ns = max(said_ns, (last.said_ns or 0) + (halted != last.halted))
-        self._heard[feed, symbol] = SetHalt(symbol, halted, feed, said_ns)
-        self._waiting[halted][feed, symbol] = self._heard[feed, symbol]
-        self._waiting[not halted].pop((feed, symbol), None)
+        self._heard[key] = self._waiting[halted][key] = SetHalt(symbol, halted, feed, said_ns)
+        self._waiting[not halted].pop(key, None)
         self._news.set()
 
     async def pass_on(self) -> None:
@@ -60,7 +70,9 @@ class FeedHalts:
     def _next(self) -> SetHalt | None:
         for halted, waiting in self._waiting.items():
             if waiting and self._speaks_for_the_feeds(halted):
-                return next(iter(waiting.values()))
+                now_ns = monotonic_ns()
+                due = (key for key in waiting if self._due_ns.get(key, now_ns) <= now_ns)
+                return next((waiting[key] for key in due), None)
         return None
 
     async def _commit(self, halt: SetHalt) -> bool:

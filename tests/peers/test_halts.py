@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 
+from exchange8 import feed_halts
 from exchange8.domain.config import Feed, Limits
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import SECOND
@@ -18,6 +19,11 @@ from tests.peers.nodes import settled
 WRITERS = ["router/0", "broker/0", "clearing/0", "views"]
 AN_HOUR_AGO_NS = time.time_ns() - 3600 * SECOND
 FEED = Feed(host="localhost", port=1)
+
+
+@pytest.fixture(autouse=True)
+def hasty(monkeypatch):
+    monkeypatch.setattr(feed_halts, "_STANDS_NS", 0)
 
 
 def hears(desk, symbol, halted, said_s=None):
@@ -105,6 +111,30 @@ async def test_an_untimed_resumption_read_on_waking_lifts_no_halt_from_the_pause
             hears(other, "ABC", False)
             mesh._signed_s = signed_s
         assert await halted_once_it_has_spoken(other) == ["ABC"]
+
+
+@pytest.mark.slow
+async def test_a_new_leader_that_lags_an_untimed_feed_lifts_only_by_a_word_that_has_stood(
+    marketplace, monkeypatch
+):
+    monkeypatch.setattr(feed_halts, "_STANDS_NS", 3600 * SECOND)
+    async with AsyncExitStack() as stack:
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
+            hears(leader, "ABC", True)
+            await leader.when("/v1/admin/status", halts("ABC"))
+        await settled(other, two=WRITERS)
+        hears(other, "XYZ", True, said_s=10)
+        await other.when("/v1/admin/status", halts("ABC", "XYZ"))
+        hears(other, "ABC", False)  # the end of an earlier one
+        hears(other, "XYZ", False, said_s=20)
+        assert halts("ABC")(await other.when("/v1/admin/status", lambda v: len(v["controls"]) < 2))
+        hears(other, "ABC", True)
+        assert await halted_once_it_has_spoken(other) == ["ABC"]
+
+        hears(other, "ABC", False)
+        monkeypatch.setattr(feed_halts, "monotonic_ns", lambda: time.monotonic_ns() + 3600 * SECOND)
+        hears(other, "ABC", False)  # a repeat does not begin the wait again
+        assert await halted_once_it_has_spoken(other) == []
 
 
 async def test_a_feed_whose_clock_jumps_is_obeyed_in_the_order_that_it_spoke(marketplace):

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from exchange8.domain.core import Audit, Effects, Resolution
-from exchange8.domain.units import SECOND, Price, Quantity
+from exchange8.domain.units import Price, Quantity
 
 OPERATOR = "operator"  # the source of a control that a person set
 ENVIRONMENT = "environment"  # the widest scope. The others are venue:MIC, symbol:S and account:A
@@ -36,9 +36,6 @@ class Lift(Struct, frozen=True):
     scope: str
     actor: str
     force: bool = False  # also a halt that a feed or a venue declared
-
-
-FEED_AHEAD_NS = 60 * SECOND  # a feed's time that is further ahead of our clock is a mistake
 
 
 class SetHalt(Struct, frozen=True):

@@ -29,7 +29,7 @@ from exchange8.domain.wire import (
 )
 from exchange8.domain.wire_admin import LiveLegs
 from exchange8.router.core.config_rows import ChargeRow, OptionRow
-from exchange8.router.core.controls import CANCEL_ALL
+from exchange8.router.core.controls import CANCEL_ALL, latest
 from exchange8.router.core.narration import narrate
 from exchange8.router.core.route import Route, assemble
 from exchange8.router.core.rows import Control, Decision, Leg, Placement
@@ -105,10 +105,9 @@ async def routing_tables(database: Snapshot) -> RoutingView:
         database, ChargeRow, of("trade_venue_charge", "*", "mic, market, price_low")
     )
     controls = """
-        SELECT * FROM (
-            SELECT DISTINCT ON (kind, scope, source) * FROM sor.routing_control
-            ORDER BY kind, scope, source, said_ns DESC, changed_ns DESC, active DESC
-        ) latest WHERE active ORDER BY changed_ns"""
+        SELECT * FROM sor.routing_control WHERE (kind, scope, source) IN (
+            SELECT kind, scope, source FROM sor.routing_control WHERE active)"""
+    in_force = (row for row in latest(await select(database, Control, controls)) if row.active)
     return RoutingView(
         version,
         await select(database, Token, tokens),
@@ -116,7 +115,7 @@ async def routing_tables(database: Snapshot) -> RoutingView:
         [_charge(row) for row in charges],
         await select(database, Slice, of("market_slice", "mic, slice, first, last", "mic, slice")),
         await select(database, ConnectionView, connections),
-        [_control(row) for row in await select(database, Control, controls)],
+        [_control(row) for row in sorted(in_force, key=lambda row: row.changed_ns)],
     )
 
 

@@ -11,10 +11,9 @@ from exchange8.runtime.database import Reader, Snapshot, select
 from exchange8.runtime.store import Position, Store, StoreAway
 
 _OWNERS = "SELECT order_id, partition AS shard FROM sor.routed_order WHERE order_id = ANY($1)"
-_OTHERS_CONTROLS = """
-    SELECT DISTINCT ON (kind, scope, source) * FROM sor.routing_control
-    WHERE partition <> $1 AND kind <> 'breaker'
-    ORDER BY kind, scope, source, said_ns DESC, changed_ns DESC, active DESC"""
+_OTHERS_CONTROLS = f"""
+    SELECT DISTINCT {", ".join(Control.__struct_fields__)} FROM sor.routing_control
+    WHERE partition <> $1 AND kind = ANY($2)"""
 _NEW_WRITER = """
     INSERT INTO sor.writer (env_id, partition, epoch, holder, lease_until)
     VALUES (current_setting('exchange8.env_id'), $1, 0, '', '-infinity')
@@ -41,12 +40,12 @@ class AmongSiblings:
 
     async def load(self) -> list[Row]:
         rows = await self._store.load()
-        return rows if self._seat.alone else rows + await self._of_others([CONTROLS])
+        return rows if self._seat.alone else rows + await self._of_others(CONTROLS.values())
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:
         if self._seat.alone:
             return await self._store.fetch(keys)
-        own = [key for key in keys if key.column != OWNER and key != CONTROLS]
+        own = [key for key in keys if key.column != OWNER and key not in CONTROLS.values()]
         rows = await self._store.fetch(own) if own else []
         return rows if len(own) == len(keys) else rows + await self._of_others(keys)
 
@@ -57,8 +56,9 @@ class AmongSiblings:
             async with self._reader.snapshot() as database:
                 if names := [key.value for key in keys if key.column == OWNER]:
                     rows += [each for each in await owners(database, names) if each.shard != shard]
-                if CONTROLS in keys:
-                    rows.append(Shared(await select(database, Control, _OTHERS_CONTROLS, shard)))
+                if kinds := [kind for kind, key in CONTROLS.items() if key in keys]:
+                    theirs = await select(database, Control, _OTHERS_CONTROLS, shard, kinds)
+                    rows.append(Shared(theirs))
         except Refusal as refusal:
             raise StoreAway(f"cannot read the other shards' rows: {refusal}") from None
         return rows

@@ -2,7 +2,6 @@
 
 import pytest
 
-from exchange8.domain.core import Reconfigured
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.operations import ControlKind, Lift, SetHalt
 from exchange8.domain.quotes import FeedHealth
@@ -188,13 +187,12 @@ def test_a_halt_lasts_until_each_source_resumes_or_an_operator_lifts_it(market):
     assert order.legs == ["XTSE 500 @ 10.00 pending"]
 
 
-@pytest.mark.parametrize("halted", [True, False])
-def test_old_word_of_a_halt_does_not_undo_a_later_change_even_after_a_restart(market, halted):
-    for said_ns in 10, 30:  # the second changes nothing, and still counts
-        market.ask(SetHalt("ABC", halted, "feed", said_ns))
+def test_an_old_resumption_lifts_no_later_halt_even_after_a_restart(market):
+    for said_ns in 10, 30, 15:  # the second changes nothing, and still counts
+        market.ask(SetHalt("ABC", True, "feed", said_ns))
     market.router.start()
-    for said_ns, in_force in (20, halted), (30, halted), (40, not halted):
-        market.ask(SetHalt("ABC", not halted, "feed", said_ns))
+    for said_ns, in_force in (20, True), (30, True), (40, False):
+        market.ask(SetHalt("ABC", False, "feed", said_ns))
         assert [each.active for each in market.router.data.rows(Control)] == [in_force]
 
 
@@ -204,23 +202,26 @@ def test_a_time_that_was_stored_under_a_wrong_clock_hides_no_halt(market):
     assert [each.active for each in market.router.data.rows(Control)] == [True]
 
 
-def test_a_feed_whose_clock_stepped_back_across_a_restart_still_halts_and_resumes(market):
+def test_a_feed_whose_clock_stepped_back_halts_and_resumes_at_once_after_any_restart(market):
     market.ask(SetHalt("ABC", False, "feed", 1000))
-    market.restart()
-    market.advance(seconds=11)
-    market.ask(Reconfigured())  # as at any import
     for halted, said_ns in (True, 10), (False, 20), (True, 30), (False, 2000):
+        market.restart()
         market.ask(SetHalt("ABC", halted, "feed", said_ns))
         assert [each.active for each in market.router.data.rows(Control)] == [halted]
 
 
-def test_however_long_it_has_led_an_old_word_lifts_no_halt_and_a_repeat_undoes_no_force(market):
-    market.ask(SetHalt("ABC", False, "feed", 20))
+def test_after_a_feeds_clock_stepped_back_an_old_resumption_still_lifts_no_later_halt(market):
+    market.ask(SetHalt("ABC", False, "feed", 1000))
     market.advance(seconds=11)
-    for halted, said_ns in (True, 10), (True, 50), (True, 30), (False, 40):
+    for halted, said_ns in (True, 30), (False, 20):
         market.ask(SetHalt("ABC", halted, "feed", said_ns))
     assert [each.active for each in market.router.data.rows(Control)] == [True]
+
+
+def test_a_repeat_of_a_halt_undoes_no_force(market):
+    market.ask(SetHalt("ABC", True, "feed", 50))
     market.ask(Lift(ControlKind.HALT, "ABC", "operator", force=True))
+    market.restart()
     market.ask(SetHalt("ABC", True, "feed", 50))
     assert [each.active for each in market.router.data.rows(Control)] == [False]
 

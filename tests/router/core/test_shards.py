@@ -14,6 +14,8 @@ from tests.router.market import connection
 
 KILL = SetControl(ControlKind.KILL, "environment", "ops", "a drill")
 UNKILL = Lift(ControlKind.KILL, "environment", "ops")
+HALT = SetControl(ControlKind.HALT, "ABC", "ops", "news")
+RESUME = Lift(ControlKind.HALT, "ABC", "ops")
 COPIES = connection("XTSE", role="drop_copy", target_comp_id="COPY", same_exec_ids=True)
 
 
@@ -154,6 +156,68 @@ def test_a_later_change_wins_though_the_earlier_had_a_fast_clock(fleet):
     second.ask(KILL)
     first.ask(UNKILL)
     assert [shard.controls for shard in fleet] == [[], []]
+
+
+@pytest.mark.parametrize("origin", [0, 1])
+@pytest.mark.parametrize(
+    ("heard", "unheard", "last", "in_force"),
+    [
+        ([], [HALT, RESUME], HALT, ["halt ABC"]),
+        ([HALT], [RESUME], HALT, ["halt ABC"]),
+        ([HALT], [RESUME, HALT], RESUME, []),
+        ([KILL], [UNKILL], KILL, ["kill environment"]),
+    ],
+)
+def test_an_operators_last_word_wins_though_its_shard_had_yet_to_hear_a_fast_clocks(
+    fleet, origin, heard, unheard, last, in_force
+):
+    fast, slow = fleet.shards[1 - origin], fleet.shards[origin]
+    for command in heard:
+        fast.ask(command)
+    fleet.hold(fast.number, slow.number)
+    fast.ahead_ns = 5 * SECOND
+    for command in unheard:
+        fast.ask(command)
+    slow.ask(last)
+    fleet.release()
+    assert [shard.controls for shard in fleet] == [in_force] * 2
+
+
+def test_a_cancel_all_reaches_a_shard_whose_fast_clock_dated_the_one_before(fleet):
+    first, second = fleet
+    fleet.hold(1, 0)
+    second.ahead_ns = 5 * SECOND
+    second.ask(CancelAll("environment", "ops"))
+    second.ahead_ns = 0
+    order = second.resting()
+    first.ask(CancelAll("environment", "ops"))
+    assert order.outcome == "cancelling cancel_all 0"
+
+
+@pytest.mark.parametrize("statuses", ["2", "32"])
+def test_a_force_that_is_on_its_way_lifts_no_halt_that_the_venue_declares_later(fleet, statuses):
+    first, second = fleet
+    second["XTSE"].send("f", "55=ABC 326=2")
+    fleet.hold(0, 1)
+    first.ahead_ns = 5 * SECOND
+    first.ask(Lift(ControlKind.HALT, "ABC", "ops", force=True))
+    for status in statuses:
+        second["XTSE"].send("f", f"55=ABC 326={status}")
+    fleet.release()
+    assert [shard.controls for shard in fleet] == [["halt ABC"]] * 2
+
+
+def test_a_shard_that_takes_over_follows_only_the_latest_of_the_others_versions(open_fleet):
+    fleet = open_fleet(count=3)
+    first, second, third = fleet
+    first.stop()
+    for sender in 1, 2:
+        fleet.hold(sender, 0)
+    second.ask(HALT)
+    second.stop()
+    third.ask(RESUME)
+    first.restart()
+    assert (first.controls, first.stops) == ([], [])
 
 
 def test_a_halt_that_one_shards_venue_declares_holds_every_shard_until_all_sources_resume(fleet):

@@ -3,12 +3,13 @@
 Every shard keeps all of them but the breakers. Any shard may change one, and the later change wins.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from exchange8.domain.core import Audit
-from exchange8.domain.operations import ControlKind, scopes_of
+from exchange8.domain.operations import ControlKind, SetHalt, scopes_of
 from exchange8.domain.restoration import Restoration
 from exchange8.domain.routes import Terms
 from exchange8.domain.wire import StopKind
@@ -26,17 +27,26 @@ def venue_scope(mic: str) -> str:
 
 
 class _Version(NamedTuple):
-    """The greater is the later. Of two changes at one instant, the one that stops trading wins."""
+    """The greater is the later. Of two changes at one instant, the one that stops trading wins.
+
+    Both times are sequence numbers that a clock only advances: each is above the last one seen.
+    """
 
     said_ns: int = 0
     changed_ns: int = 0
     active: bool = False
 
 
+def latest(controls: Iterable[Control]) -> list[Control]:
+    """Of the shards' versions of each control, the one that they will all come to."""
+    return list({_name(each): each for each in sorted(controls, key=_version)}.values())
+
+
 class Controls:
     def __init__(self, seat: Seat) -> None:
         self._seat = seat
         self._versions: dict[tuple[ControlKind, str, str], _Version] = {}
+        self._dated_ns: dict[tuple[str, str], int] = {}  # by symbol and feed, of its last word
         # By kind, scope and source: a symbol that two sources halted needs both to resume it.
         self._active: dict[ControlKind, dict[str, dict[str, Control]]] = {
             k: {} for k in ControlKind
@@ -74,17 +84,34 @@ class Controls:
     def sources(self, kind: ControlKind, scope: str) -> list[str]:
         return list(self._active[kind].get(scope, ()))
 
-    def said_ns(self, symbol: str, feed: str) -> int:
-        return self._known((ControlKind.HALT, symbol, feed)).said_ns
+    def word(self, halt: SetHalt, now_ns: int) -> Control | None:
+        """What a source has said, as the next version of its halt. None if that is old news.
+
+        An early time may be an old word's or a wrong clock's. So it is enough to begin a halt,
+        unless it is the very word that an operator overruled, and never to end one.
+        """
+        name = ControlKind.HALT, halt.symbol, halt.source
+        known, dated_ns = self._known(name), halt.said_ns
+        if dated_ns is None:
+            if not (halt.halted or known.active):
+                return None
+        else:
+            last_ns = self._dated_ns.get((halt.symbol, halt.source), 0)
+            if dated_ns == last_ns or (dated_ns < last_ns and (known.active or not halt.halted)):
+                return None
+        said_ns, why = max(dated_ns or 0, known.said_ns + 1), f"halted by {halt.source}"
+        return Control(*name, halt.source, why, now_ns, said_ns=said_ns, dated_ns=dated_ns)
 
     def note_word(self, halt: Control, turn: Turn) -> None:
-        """Keep the time of a feed's word though it changes nothing, so that no older one can."""
+        """Keep a source's word though it changes nothing, so that no older one can."""
         known = self._known(_name(halt))
         halt = replace(halt, changed_ns=known.changed_ns, active=known.active)
         self._store(halt, turn)
 
     def remember(self, control: Control) -> None:
         self._versions[_name(control)] = _version(control)
+        if control.said_ns:
+            self._dated_ns[control.scope, control.source] = control.dated_ns or control.said_ns
         if control.active:
             self._active[control.kind].setdefault(control.scope, {})[control.source] = control
         elif control.kind is ControlKind.HALT:
@@ -105,13 +132,14 @@ class Controls:
         sources: list[str],
         actor: str,
         turn: Turn,
-        said_ns: int = 0,
+        word: Control | None = None,
     ) -> bool:
-        """Says whether any of these sources had set it."""
+        """Says whether any of these sources had set it. An operator's lift has no `word`."""
         lifted = list(filter(None, (self._drop(kind, scope, source) for source in sources)))
         for control in lifted:
             control.active, control.changed_ns = False, turn.now_ns
-            control.said_ns = max(control.said_ns, said_ns)
+            if word:
+                control.said_ns, control.dated_ns = word.said_ns, word.dated_ns
             self._change(control, turn)
             self._audit(control, actor, turn)
             self._announce(control, turn)

@@ -5,7 +5,17 @@ from collections.abc import Iterable, Mapping
 from exchange8.domain.core import Audit, Break, Effects, Key, Reconfigured, Row, TookOver
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.home_book import FromBook
-from exchange8.domain.operations import AmendTrade, AttestFill, Repair, ResolveLeg, Switch
+from exchange8.domain.operations import (
+    AmendTrade,
+    AttestFill,
+    CancelAll,
+    ControlKind,
+    Lift,
+    Repair,
+    ResolveLeg,
+    SetControl,
+    Switch,
+)
 from exchange8.domain.quotes import QuoteBoard
 from exchange8.domain.reference import Reference
 from exchange8.domain.restoration import BREAK, Restoration
@@ -59,6 +69,7 @@ FromSibling = Shared | Refresh | ForBook | PassedCopy | OtherSide
 Input = (
     Request | Instructed | FromBook | Switch | Repair | Due | Reconfigured | Confirm | FromSibling
 )
+_OPERATORS = {SetControl, Lift, CancelAll}  # the last is kept as a kill switch
 
 # A client retries the moment that we are back, and must not find its venues skipped as down.
 _LOGON_GRACE_NS = SECOND
@@ -103,7 +114,7 @@ class Router:
             elif isinstance(row, Elsewhere):
                 self._routes.elsewhere[row.order_id] = row.shard
             elif isinstance(row, Shared):
-                self._shared = row.controls
+                self._shared += row.controls
         routes, self._orphans = assemble(rows, self._seat.shard)
         for route in routes:
             for leg in route.live_legs():
@@ -113,7 +124,11 @@ class Router:
 
     def missing(self, item: Input | SessionEvent) -> Iterable[Key]:
         if type(item) is Refresh:
-            return [CONTROLS]
+            return CONTROLS.values()
+        if type(item) in _OPERATORS and not self._seat.alone:
+            # To come after every change that was committed before it, whatever the clocks say.
+            key = CONTROLS.get(getattr(item, "kind", ControlKind.KILL))
+            return [key] if key else []
         here = self._routes.by_id
         keys = [Key("order_id", name) for name in _orders_named(item) if name not in here]
         if keys and not self._seat.alone:
@@ -206,6 +221,7 @@ class Router:
             known = self._routes.by_id.get(command.terms.order_id)
             return self._requests.preview(command.terms, known, turn.now_ns)
         if isinstance(command, Switch):
+            self._catch_up(turn)
             return self._switches.take(command, turn)
         if isinstance(command, Repair):
             return self._repairs.take(command, turn)
@@ -255,7 +271,6 @@ class Router:
             turn.publish("order:refused", name, view)
 
     def _on_takeover(self, turn: Turn) -> None:
-        self._switches.began_ns = turn.now_ns
         if not self._seat.alone:
             turn.out.later.append(Refresh())
         self._apply_config(turn)

@@ -225,7 +225,8 @@ class Control(Struct):
     changed_ns: int  # it rises with each change, so that shards can tell which is the later
     expires_ns: int | None = None
     active: bool = True
-    said_ns: int = 0  # a feed's time for its last word on a halt, which counts before `changed_ns`
+    said_ns: int = 0  # of a feed's or a venue's last word on a halt. It rises with each word
+    dated_ns: int | None = None  # the feed's own time for that word, which may have gone back
 
 
 class Placement(Struct, frozen=True):

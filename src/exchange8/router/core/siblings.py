@@ -4,11 +4,13 @@ from msgspec import Struct
 
 from exchange8.domain.core import Key
 from exchange8.domain.home_book import Command
+from exchange8.domain.operations import ControlKind
 from exchange8.domain.units import Price, Quantity
 from exchange8.router.core.rows import Control
 
 OWNER = "owner"  # the column of a `Key` that asks which other shard has an order
-CONTROLS = Key("controls", "")  # asks for the other shards' controls
+# Each asks for the other shards' controls of one kind. A breaker is one session's.
+CONTROLS = {kind: Key("controls", kind) for kind in ControlKind if kind is not ControlKind.BREAKER}
 
 
 class Seat(Struct, frozen=True):
@@ -38,7 +40,7 @@ class Elsewhere(Struct, frozen=True):
 
 
 class Shared(Struct, frozen=True):
-    """Controls as another shard has them. A shard is also given all the others' as it loads."""
+    """Controls as another shard has them. Those read from the store are in every version."""
 
     controls: list[Control]
 

@@ -10,7 +10,6 @@ from exchange8.domain.core import Audit
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.operations import (
     ENVIRONMENT,
-    FEED_AHEAD_NS,
     OPERATOR,
     CancelAll,
     ControlKind,
@@ -20,8 +19,7 @@ from exchange8.domain.operations import (
     Switch,
     scopes_of,
 )
-from exchange8.domain.units import SECOND
-from exchange8.router.core.controls import CANCEL_ALL, venue_scope
+from exchange8.router.core.controls import CANCEL_ALL, latest, venue_scope
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.lifecycle import condemn
 from exchange8.router.core.live_routes import LiveRoutes
@@ -31,7 +29,6 @@ from exchange8.router.core.survey import Market
 from exchange8.router.core.turn import Turn
 
 _PREFIXES = {ControlKind.HALT: "symbol:", ControlKind.SELF_HELP: "venue:"}
-_CATCH_UP_NS = 10 * SECOND  # for a new leader to pass on what it had heard, and had yet to read
 
 
 class Switches:
@@ -41,8 +38,6 @@ class Switches:
         self._routes = routes
         self._legs = legs
         self._reached: dict[tuple[str, str, str], int] = {}  # until a caller comes to confirm it
-        self.began_ns = 0  # when this core took over. One that was reloaded has long caught up
-        self._stepped_back: set[tuple[str, str]] = set()  # by symbol, feeds that count as they come
 
     def take(self, command: Switch, turn: Turn) -> int:
         """Returns how many live orders it reaches."""
@@ -58,39 +53,18 @@ class Switches:
 
     def hear_halt(self, halt: SetHalt, turn: Turn) -> None:
         kind, symbol, source = ControlKind.HALT, halt.symbol, halt.source
-        said_ns = known_ns = self._controls.said_ns(symbol, source)
-        if halt.said_ns is not None:
-            if not self._counts(halt, halt.said_ns, known_ns, turn.now_ns):
-                return
-            said_ns = max(halt.said_ns, known_ns + 1)
-        why = f"halted by {source}"
-        control = Control(kind, symbol, source, source, why, turn.now_ns, said_ns=said_ns)
-        if said_ns > known_ns and halt.halted == (source in self._controls.sources(kind, symbol)):
-            self._controls.note_word(control, turn)
+        if (word := self._controls.word(halt, turn.now_ns)) is None:
+            return
+        if halt.halted == (source in self._controls.sources(kind, symbol)):
+            self._controls.note_word(word, turn)
         elif not halt.halted:
-            self._lift(kind, symbol, [source], source, turn, said_ns)
+            self._lift(kind, symbol, [source], source, turn, word)
         elif symbol in self._market.reference.instruments:
-            self._set(control, turn)
-
-    def _counts(self, halt: SetHalt, said_ns: int, known_ns: int, now_ns: int) -> bool:
-        """A time that was stored under a wrong clock must not silence the feed until it comes.
-
-        Once the leader has caught up, a halt with an earlier time shows that the feed's clock has
-        stepped back. If the leader is only further behind, it halts until it reads the resumption.
-        """
-        feed = halt.symbol, halt.source
-        if said_ns > known_ns:
-            self._stepped_back.discard(feed)
-            return True
-        caught_up = self._market.seat.first and not 0 <= now_ns - self.began_ns < _CATCH_UP_NS
-        in_force = halt.source in self._controls.sources(ControlKind.HALT, halt.symbol)
-        if said_ns < known_ns and caught_up and halt.halted and not in_force:
-            self._stepped_back.add(feed)
-        return feed in self._stepped_back or known_ns > now_ns + 2 * FEED_AHEAD_NS
+            self._set(word, turn)
 
     def share(self, controls: Iterable[Control], turn: Turn) -> None:
         """Follow the other shards, wherever they are ahead."""
-        if news := [control for control in controls if self._controls.is_news(control)]:
+        if news := latest(filter(self._controls.is_news, controls)):
             for control in news:
                 reached = self._adopt(control, turn)
                 if control.source in (OPERATOR, CANCEL_ALL):
@@ -211,9 +185,9 @@ class Switches:
         sources: list[str],
         actor: str,
         turn: Turn,
-        said_ns: int = 0,
+        word: Control | None = None,
     ) -> None:
-        if self._controls.lift(kind, scope, sources, actor, turn, said_ns):
+        if self._controls.lift(kind, scope, sources, actor, turn, word):
             if kind is ControlKind.HALT:
                 # A feed says only what changes, so what it has said since the halt is current.
                 self._market.board.forget(scope, keep_feeds=True)

@@ -25,7 +25,7 @@ class AmongSiblings:
         return await self._store.take_over()
 
     async def load(self) -> list[Row]:
-        return await self._store.load() + self._of_others([CONTROLS])
+        return await self._store.load() + self._of_others(CONTROLS.values())
 
     async def fetch(self, keys: Collection[Key]) -> list[Row]:
         return await self._store.fetch(keys) + self._of_others(keys)
@@ -43,11 +43,9 @@ class AmongSiblings:
             for key in keys
             if key.column == OWNER and has_order(data, key.value)
         ]
-        if self._others and CONTROLS in keys:
-            controls = [row for data in self._others.values() for row in data.rows(Control)]
-            controls.sort(key=lambda row: (row.said_ns, row.changed_ns, row.active))
-            latest = {(row.kind, row.scope, row.source): row for row in controls}
-            rows.append(Shared([row for row in latest.values() if row.kind != "breaker"]))
+        if self._others and (kinds := [kind for kind, key in CONTROLS.items() if key in keys]):
+            controls = (row for data in self._others.values() for row in data.rows(Control))
+            rows.append(Shared([row for row in controls if row.kind in kinds]))
         return rows
 
 
