@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from exchange8.api.backend import Authority, Backend, RouterInput
 from exchange8.domain.errors import Code, Refusal
-from exchange8.domain.operations import SetControl, SetHalt, Switch
+from exchange8.domain.operations import Lift, SetControl, SetHalt, Switch
 from exchange8.domain.shards import shard_of
 from exchange8.router import reads, sharding
 from exchange8.router.core.siblings import Confirm, Refresh
@@ -60,9 +60,10 @@ async def switch(backend: Backend, command: Switch) -> int:
         if away := [
             str(each.partition) for each, n in zip(others, answers, strict=True) if n is None
         ]:
+            state = "lifted" if isinstance(command, Lift) else "in force"
             raise Unconfirmed(
                 Code.UNAVAILABLE,
-                f"it is in force on router shard {origin.partition}, but shard {', '.join(away)} "
+                f"it is {state} on router shard {origin.partition}, but shard {', '.join(away)} "
                 "has not answered. A shard that is down takes it up before it trades again; "
                 "a repeat is safe",
             )
