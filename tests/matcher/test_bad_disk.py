@@ -78,7 +78,7 @@ async def test_it_trades_on_when_the_damage_is_where_the_next_snapshot_would_go(
         again = await Process(place).start()
         await again.send(Enter("A", f"seller {trades}", -1, 1, 1))
         assert again.journal.replica.engine.listings["A"].trades == trades
-    assert await breaks(place) == [("damaged_snapshot", "0/2"), ("damaged_snapshot", "0/3")]
+    assert await breaks(place) == [("damaged_snapshot", name) for name in ("0/2", "0/3/unstored")]
 
 
 async def test_a_block_that_cannot_be_read_stops_the_partition_and_is_named(disk):

@@ -98,7 +98,7 @@ async def test_a_restart_goes_on_from_the_journal(place, end):
     assert await breaks(place) == []
 
 
-async def test_it_trades_on_when_the_store_refuses_each_snapshot(place, monkeypatch):
+async def refused_snapshots(place):
     process = await Process(place).start()
     commit = process.store.commit
 
@@ -107,9 +107,23 @@ async def test_it_trades_on_when_the_store_refuses_each_snapshot(place, monkeypa
             raise RowRefused("it is too large")
         await commit(position, rows)
 
-    monkeypatch.setattr(process.store, "commit", refusing)
-    await finishes_as_if_nothing_happened(process, place)
-    assert await breaks(place) == [("damaged_snapshot", "0/1")]
+    process.store.commit = refusing
+    return process
+
+
+async def test_it_trades_on_when_the_store_refuses_each_snapshot(place):
+    await finishes_as_if_nothing_happened(await refused_snapshots(place), place)
+    assert await breaks(place) == [("damaged_snapshot", "0/1/unstored")]
+
+
+async def test_a_snapshot_that_was_once_refused_still_has_a_break_when_it_is_damaged(place):
+    await (await refused_snapshots(place)).run_to(120)
+    await started(place, 160)
+    (stored,) = await place.rows(Snapshot)
+    await place.delete(stored)
+    await Process(place).start()
+    told = sorted(row.detail.partition(":")[0] for row in await place.rows(Break))
+    assert told == ["snapshot 1 cannot be stored", "snapshot 1 is damaged"]
 
 
 async def test_a_reload_in_the_middle_of_a_batch_loses_nothing(place):

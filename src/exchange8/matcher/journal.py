@@ -49,8 +49,8 @@ class Journalled:
         self.head = Head()
         # A core has had the replica, and may have applied what was not committed.
         self._lent = False
-        self._damaged: dict[int, str] = {}  # every snapshot that it has had to pass over
-        self._untold: dict[int, str] = {}  # the core takes them from here, to open their breaks
+        self._damaged: dict[str, str] = {}  # every snapshot that it has had to pass over
+        self._untold: dict[str, str] = {}  # the core takes them from here, to open their breaks
         self._snapshot_due = 0  # the seq at which it is
 
     async def take_over(self) -> Position:
@@ -89,7 +89,9 @@ class Journalled:
             await self._commit(position, [*stored, replica.snapshot(number)], replica, number)
         except (Unreadable, RowRefused) as error:  # the journal is the record, so trade on
             await self._commit(position, stored, replica, number - 1)
-            self._report(number, f"cannot be stored: {error}. Each start replays more until it can")
+            # Named apart, since the next that is stored has this number, and may yet be damaged.
+            why = f"cannot be stored: {error}. Each start replays more until it can"
+            self._report(f"{number}/unstored", f"snapshot {number} {why}")
 
     async def _commit(
         self, position: Position, rows: list[Row], replica: Replica, snapshots: int
@@ -160,16 +162,16 @@ class Journalled:
                 break
             except Damaged as error:
                 instead = "The books were recovered from the snapshot before, and the journal"
-                self._report(number, f"is damaged: {error}. {instead}")
+                self._report(str(number), f"snapshot {number} is damaged: {error}. {instead}")
                 fell_back = True
         self._plan_snapshot(replica)
         if fell_back:
             self._snapshot_due = 0
         return replica
 
-    def _report(self, snapshot: int, what: str) -> None:
-        self._damaged[snapshot] = self._untold[snapshot] = f"snapshot {snapshot} {what}"
-        log.error("partition %d: %s", self._partition, self._damaged[snapshot])
+    def _report(self, name: str, detail: str) -> None:
+        self._damaged[name] = self._untold[name] = detail
+        log.error("partition %d: %s", self._partition, detail)
 
     def _plan_snapshot(self, replica: Replica) -> None:
         """A large book waits longer, so that snapshots never cost more than the journal does."""

@@ -49,7 +49,7 @@ class Recovered(Struct):
 
     partition: int
     engine: Engine
-    damaged: dict[int, str]
+    damaged: dict[str, str]  # a break's detail, by its name within the partition
 
 
 class Matcher:
@@ -103,8 +103,8 @@ class Matcher:
 
     def tick(self, now_ns: int, out: Effects) -> int | None:
         while self._recovered.damaged:  # any reload or commit can find one
-            number, detail = self._recovered.damaged.popitem()
-            subject = f"{self._recovered.partition}/{number}"
+            name, detail = self._recovered.damaged.popitem()
+            subject = f"{self._recovered.partition}/{name}"
             out.rows.append(Break("damaged_snapshot", subject, detail, now_ns))
         for symbol in self._pacer.due(now_ns):
             if listing := self._recovered.engine.listings.get(symbol):
