@@ -6,10 +6,12 @@ from msgspec import to_builtins
 
 from exchange8.domain.errors import InputError
 from exchange8.feeds.account_files import read_accounts, read_limits
+from exchange8.feeds.copy_file import read_copies
 from exchange8.feeds.position_file import read_positions
 from exchange8.feeds.reference_files import read_charges, read_closes, read_instruments
 
 POSITIONS = "account,symbol,quantity"
+COPIES, NOON = "mic,cl_ord_id,exec_id,quantity,price,time,kind,amends", "2024-03-01T12:00Z"
 
 
 @pytest.fixture
@@ -101,6 +103,10 @@ def test_costs_and_dates_are_exact(values):
         (read_limits, "account,traders\nA,Ann Lee", "put ; between traders"),
         (read_limits, "account,traders\nA,#N/A", "is not a name"),
         (read_limits, "account,traders\nA,;", "lists nothing"),
+        (read_limits, "account,traders\nA,1.23457E+11", "taken for a number"),
+        (read_limits, "account;traders\nA;1,23457E+11", "taken for a number"),
+        (read_copies, f"{COPIES}\nX,A-1,1.23457E+17,5,10,{NOON},,", "taken for a number"),
+        (read_copies, f"{COPIES}\nX,A-1,T2,,,{NOON},bust,1E+17", "taken for a number"),
         (read_limits, "account,symbol,daily_limit\nA,ABC,5", "Only that goes by symbol"),
         (read_limits, "account,borrow\nA,5", "name it in a symbol column"),
         (read_limits, "account,symbol,borrow,overdraft\nA,B,1,5\nA,C,1,6", "another overdraft"),

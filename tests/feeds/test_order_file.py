@@ -75,6 +75,12 @@ def test_a_bad_cell_is_named_with_its_value_and_cause(read, row, message):
         read(HEADER, row)
 
 
+def test_an_account_that_a_spreadsheet_has_rounded_is_not_taken_for_another(read_with):
+    assert read_with("account", "123456789012").account == "123456789012"
+    with pytest.raises(InputError, match=r"account '1\.23457E\+11' was taken for a number"):
+        read_with("account", "1.23457E+11")
+
+
 @pytest.mark.parametrize(
     ("cell", "strategy"),
     [

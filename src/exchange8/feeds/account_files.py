@@ -123,7 +123,7 @@ def _restricted(text: str) -> tuple[str, ...] | None:
 def _traders(text: str) -> tuple[str, ...] | None:
     if text.lower() in _PLACEHOLDERS:  # taken for a name, it would lock the real traders out
         raise InputError("is not a name; leave it blank to keep the traders, or write none")
-    names = _items(text)
+    names = _items(cells.unrounded(text))  # before its decimal comma could split it
     if any(" " in name for name in names):  # either guess would let the wrong people in
         raise InputError("has a space in a name; put ; between traders")
     names = [cells.matching(name, WORD) for name in names]

@@ -73,6 +73,7 @@ _LIKE_THIS = "write it like 2018-01-02T09:30:00.250-05:00"
 
 _MONTH = """( jan(uary)? | feb(ruary)? | mar(ch)? | apr(il)? | may | june? | july? | aug(ust)?
             | sep(t|tember)? | oct(ober)? | nov(ember)? | dec(ember)? )"""
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 _KEPT_EXACTLY = re.compile(r"0|[1-9][0-9]{0,14}")
 _NOT_TEXT = re.compile(
     rf"""\W.*                                     # a formula, or a signed number
@@ -182,8 +183,18 @@ def _within(value: Decimal, most: int, limit: str) -> None:
         raise InputError(f"is above {most:,}, the most that limits.{limit} allows")
 
 
+def unrounded(name: str) -> str:
+    """A long id of digits is saved as `1.23457E+11`, which would pass for another id."""
+    if _ROUNDED.fullmatch(name):
+        raise InputError(
+            "was taken for a number by a spreadsheet, which may have rounded it; "
+            "format the column as text and fill it in again"
+        )
+    return name
+
+
 def matching(text: str, pattern: str) -> str:
-    if not re.match(pattern, text):
+    if not re.match(pattern, unrounded(text)):
         raise InputError(f"must be {PATTERNS[pattern]}")
     return text
 

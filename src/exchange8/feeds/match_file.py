@@ -1,6 +1,5 @@
 """A file of commands for the matcher, all checked before any is applied."""
 
-import re
 from collections import defaultdict
 from enum import StrEnum
 from functools import partial
@@ -41,7 +40,6 @@ _LASTS = {each.value: each for each in Lasts} | {
     "fill or kill": Lasts.FOK,
 }
 _LONGEST_ID = 64
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 
 
 class MatchLine(Struct, gc=False):
@@ -148,9 +146,4 @@ def _name(text: str) -> str:
     # Some spreadsheets start a new cell at a semicolon, and what follows it could be a formula.
     if len(text) > _LONGEST_ID or not text.isprintable() or ";" in text:
         raise InputError(f"must be up to {_LONGEST_ID} printable characters, with no semicolon")
-    if _ROUNDED.fullmatch(text):
-        raise InputError(
-            "was taken for a number by a spreadsheet, which may have rounded it; "
-            "format the column as text and fill it in again"
-        )
-    return text
+    return cells.unrounded(text)
