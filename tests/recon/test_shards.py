@@ -18,6 +18,7 @@ from msgspec.structs import replace
 from exchange8.domain.config_bus import BusConfig, Receiver
 from exchange8.domain.config_views import ViewsConfig
 from exchange8.domain.core import Break
+from exchange8.domain.shards import of_shard
 from exchange8.domain.units import ONE
 from exchange8.node import SCHEMAS
 from exchange8.recon import flight
@@ -204,6 +205,8 @@ async def test_a_lineage_has_its_own_shards_rows_and_none_that_share_their_numbe
         )
         own = [(s["shard"], s["set_id"]) for s in steps["posting_set"] if s["kind"] != "delivery"]
         assert sorted(own) == sorted(posted)
+        told = [s["summary"].split()[2] for s in found["steps"] if s["kind"] == "posting_set"]
+        assert told == [of_shard(s["set_id"], s["shard"]) for s in steps["posting_set"]]
         assert all(order in each["raw"] for each in steps["venue_fix"])
         audited = ["trade:amend"] if order == firm.busted else []
         assert [each["action"] for each in steps["audit"]] == audited

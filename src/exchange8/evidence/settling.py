@@ -1,5 +1,6 @@
 """From a trade to its settlement: obligations, instructions, evidence and postings."""
 
+from exchange8.domain.shards import of_shard
 from exchange8.domain.wire_evidence import StepKind
 from exchange8.evidence.client_side import EXECUTION, its_routes
 from exchange8.evidence.kinds import (
@@ -169,7 +170,7 @@ POSTING_SET = Kind(
         integer("amends", "the earlier set that it follows from"),
         Column("business_date", "that it belongs to", Type.DATE),
     ],
-    "Posting set {set_id} records the {kind}.",
+    lambda c: f"Posting set {of_shard(c['set_id'], c['shard'])} records the {c['kind']}.",
     parts=(
         Column("lines", "", sql=_LINES),
         [
