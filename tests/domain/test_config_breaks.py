@@ -1,5 +1,9 @@
+import re
+from pathlib import Path
+
 import pytest
 
+import exchange8
 from exchange8.broker.core import turn as broker
 from exchange8.clearing.core import files as clearing
 from exchange8.domain.config_breaks import KINDS, Breaks
@@ -9,6 +13,13 @@ from exchange8.router.core import turn as router
 
 def test_every_kind_that_a_core_opens_has_a_usual_owner():
     assert {*router.BreakKind, *broker.BreakKind, *clearing.BreakKind} <= KINDS.keys()
+
+
+def test_a_kind_that_is_opened_by_name_can_be_asked_for_and_given_an_owner():
+    texts = (file.read_text() for file in Path(exchange8.__file__).parent.rglob("*.py"))
+    named = {kind for text in texts for kind in re.findall(r'\bBreak\("(\w+)"', text)}
+    assert "messages_lost" in named
+    assert named <= KINDS.keys()
 
 
 def test_a_kinds_own_setting_beats_the_default_which_beats_the_usual():

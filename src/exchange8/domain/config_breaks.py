@@ -26,7 +26,7 @@ _USUAL = {
         unknown_leg missing_fill revived_leg excess_fill orphan_fill unanswered route_mismatch""",
     Duty("trading", 4 * 60): """
         surplus_fill conflicting_fill price_breach orphan_amendment unreadable_report limit_breach
-        conflicting_trade client_reject trades_copies""",
+        conflicting_trade client_reject trades_copies messages_lost""",
     # Our own records disagree, or the software failed.
     Duty("engineering", 60): """
         set_aside orphan_leg orphan_route control_totals damaged_snapshot streams_positions
