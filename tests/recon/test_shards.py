@@ -279,6 +279,9 @@ async def test_two_shards_breaks_of_one_name_are_each_assigned_and_resolved(firm
     resolving = name | {"evidence": "seen to"}
     unsaid = await office.send("POST", "/v1/breaks/resolutions", resolving)
     assert unsaid.refusal == (409, "conflict")
+    amiss = await office.send("POST", "/v1/breaks/resolutions", resolving | {"writer": "router/1"})
+    assert amiss.refusal == (404, "not_found")
+    assert "kept by sor/0 and sor/1, and not by router/1" in amiss.body["detail"]
     await office.post("/v1/breaks/assignments", name | {"writer": "sor/1", "owner": "maria"})
     await office.post("/v1/breaks/resolutions", resolving | {"writer": "sor/0"})
     (left,) = await office.items("/v1/breaks")

@@ -94,11 +94,11 @@ async def _find(backend: Backend, name: BreakName) -> tuple[Authority[Any], Brea
     for schema, reader in backend.readers.items():
         async with reader.snapshot() as database:
             found += await find_breaks(database, schema, *about)
-    found = [
-        each for each in found if each.writer in writers and name.writer in (None, each.writer)
-    ]
-    if not found:
+    if not (kept := [each for each in found if each.writer in writers]):
         raise Refusal(Code.NOT_FOUND, f"there is no {name.kind} break about {name.subject}")
+    if not (found := [each for each in kept if name.writer in (None, each.writer)]):
+        whose = " and ".join(each.writer for each in kept)
+        raise Refusal(Code.NOT_FOUND, f"writer: it is kept by {whose}, and not by {name.writer}")
     still_open = [each for each in found if not each.resolved_by]
     if len(still_open) > 1:
         whose = " and ".join(each.writer for each in still_open)
