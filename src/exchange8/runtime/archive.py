@@ -7,7 +7,7 @@ When their retention ends, the oldest blocks are emptied, and stay in the chain 
 from bisect import bisect_right
 from collections.abc import AsyncIterator, Collection
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import asyncpg
 from msgspec import MsgspecError, Raw, Struct, json
@@ -15,6 +15,7 @@ from msgspec.structs import astuple
 
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.wire_archive import block_hash
+from exchange8.domain.wire_events import Event
 from exchange8.runtime.database import Snapshot
 from exchange8.runtime.reports import BY_INDEX
 from exchange8.runtime.tables import SKIPPED, OutboxRow
@@ -75,6 +76,14 @@ class StoredFact(Struct, gc=False):
         if self.event_type == SKIPPED:
             return json.decode(self.payload, type=dict[str, int])["after"] <= seq
         return self.seq == seq + 1
+
+
+F = TypeVar("F", StoredFact, Event)
+
+
+def sifted(facts: list[F], wanted: Collection[str], but: tuple[str, ...]) -> list[F]:
+    """As `_WANTED`, for facts that PostgreSQL could not pass over."""
+    return [f for f in facts if f.event_type in wanted and not f.correlation_id.startswith(but)]
 
 
 _read_lines = json.Decoder(StoredFact).decode_lines
@@ -158,8 +167,7 @@ class History:
             cure = "no view can be built without them. Keep the live build, or put them back"
             raise Disposed(gone.what, cure, Code.FACTS_DAMAGED) from None
         last, time_ns = (page[-1].seq, page[-1].time_ns) if page else (after, 0)
-        facts = [f for f in page if f.event_type in wanted and not f.correlation_id.startswith(but)]
-        return facts, last, time_ns
+        return sifted(page, wanted, but), last, time_ns
 
     async def end(self, database: Snapshot) -> int:
         last: int = await database.fetchval(_LAST.format(self.schema), self.partition)

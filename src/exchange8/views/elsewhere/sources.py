@@ -10,7 +10,7 @@ from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import to_ns
 from exchange8.domain.wire_events import Event
 from exchange8.events.outboxes import Page, read_page
-from exchange8.runtime.archive import History
+from exchange8.runtime.archive import History, sifted
 from exchange8.runtime.database import Reader
 from exchange8.views.elsewhere.stream import Gap, Stream
 from exchange8.views.facts import partition_of, schema_of
@@ -74,12 +74,7 @@ class StreamedFacts:
         try:
             if facts := await self._facts(source, after, through):
                 self._tell(source, "")
-                events = [
-                    fact
-                    for fact in facts
-                    if fact.event_type in wanted and not fact.correlation_id.startswith(but)
-                ]
-                return Page(events, facts[-1].seq, to_ns(facts[-1].time))
+                return Page(sifted(facts, wanted, but), facts[-1].seq, to_ns(facts[-1].time))
         except Gap:
             if not can_fall_back:
                 self._stream.forget(source)
