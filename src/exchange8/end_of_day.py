@@ -115,7 +115,7 @@ class EndOfDay:
 
     async def _instruct(self, day: DayView, _: Grant) -> None:
         await self._office.agent.instruct(day.date)
-        await self._office.round()
+        await self._office.round(ending=day.date)  # what is due today must be in its statements
 
     async def _issue(self, day: DayView, grant: Grant) -> None:
         """Statements are derived, so whatever is wrong with them, the day closes."""

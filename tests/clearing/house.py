@@ -114,7 +114,7 @@ class House:
     def end_day(self):
         at_once(self.agent.round(self.today, ended=True))
         at_once(self.agent.instruct(self.today))
-        self.poll()
+        at_once(self.agent.round(self.today, ended=True))
 
     def go_to(self, text):
         self.firm.market.world.run_until(at(text))

@@ -7,15 +7,18 @@ from itertools import pairwise
 
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
 from exchange8.access.tokens import Role
 from exchange8.client import AsyncClient
 from exchange8.domain.accounts import Grant
+from exchange8.domain.config_brokerage import HomeBook
 from exchange8.domain.config_clearing import Provider
 from exchange8.domain.settlement import AdvanceDay, DayStep
 from exchange8.sandbox.custodian import Distribution, Fault
 from tests.access.provider import answering
 from tests.api.desk import until
+from tests.views.statements.test_documents import sheet
 
 pytestmark = pytest.mark.slow
 
@@ -173,6 +176,24 @@ async def test_a_lost_answer_a_fail_and_a_part_all_settle_once_in_the_end(street
         ]
         assert depository.repeats == 0
         assert await office.breaks() == []
+
+
+async def test_with_no_settlement_days_the_days_statement_has_all_its_trades_settled(street_at):
+    async with street_at("2024-06-04 10:00", settlement_days=0) as street:
+        street.config = replace(street.config, home_book=HomeBook())
+        async with street.node() as office:
+            await office.ready()
+            await street.fund(office, "A")
+            await street.fund(office, "B", cash=None, stock="100")
+            home = {"quantity": "100", "limit_price": "10.00", "destination": "HOME"}
+            await office.trade("working", account="B", side="sell", strategy=None, **home)
+            await office.trade(strategy=None, **home)
+            await end_of(street, office, "04")
+            instructions = await office.items("/v1/clearing/instructions")
+            assert [each["state"] for each in instructions] == ["settled"]
+            assert await office.holdings("A") == {"CAD": ("9000.00",) * 2, "ABC": ("100",) * 2}
+            assert "settlement" in {row["record"] for row in await sheet(office, "S-A-20240604")}
+            assert await office.breaks() == []
 
 
 async def end_of(street, office, day):

@@ -73,6 +73,15 @@ def test_a_home_trade_settles_on_its_value_date_with_nothing_for_a_depository_to
     )
 
 
+def test_a_home_trade_settles_on_its_value_date_though_the_day_before_was_never_ended(open_house):
+    house = open_house(home_book={})
+    house.firm.place("sell 100 ABC @ 10.00", account="B", destination="HOME")
+    house.firm.place("buy 100 ABC @ 10.00", destination="HOME")
+    house.go_to("2027-09-28 17:00")
+    house.end_day()
+    assert (house.states, house.books()["ABC"]) == (["settled"], ("100", "0"))
+
+
 def test_a_bust_or_correction_before_it_is_instructed_replaces_the_obligation(house):
     busted, corrected = (house.trade("buy 100 ABC @ 10.00", extra="17=X") for _ in range(2))
     house.firm.xtse.report(busted.leg(), "H", 2, "19=X")

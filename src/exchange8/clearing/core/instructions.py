@@ -55,7 +55,8 @@ class Instructions:
                 turn.open_break(BreakKind.ONE_SIDED_NETTING, netting.instruction, detail)
             return False
         amount = nearest(netting.cash, MINOR_UNITS.get(netting.currency, ONE // 100))
-        soonest = tomorrow if self._config.settlement_days else command.today
+        needs_notice = self._config.settlement_days and (shares or amount)  # an offset needs none
+        soonest = tomorrow if needs_notice else command.today
         row = Instruction(
             netting.instruction,
             State.INTENDED,

@@ -87,7 +87,7 @@ class ClearingProcess(Process):
                 await self._agent.round(day, ended=True)
             elif step is DayStep.INSTRUCT:
                 await self._agent.instruct(day)
-                await self._agent.round(trade_date_at(self.world.now_ns))
+                await self._agent.round(day, ended=True)
             reached = await self._advance(day, then)
         with suppress(ValueError):  # the other node has finished it too
             self._days_to_end.remove(day)
