@@ -180,6 +180,27 @@ async def test_a_reconciliation_after_a_restore_allows_a_resume_though_its_clock
         assert (await resume(desk)).status == 200
 
 
+@pytest.mark.slow
+async def test_a_broker_that_was_off_through_the_halt_comes_back_halted(new_database, tmp_path):
+    source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
+    async with Marketplace(source, source.environ, "one", tmp_path).serving("") as desk:
+        await desk.open_account()
+        await source.back_up(file)
+    await target.restore(file)
+
+    start = Marketplace(target, target.environ, "one", tmp_path).serving
+    async with start("brokerage = { enabled = false }") as desk:
+        await reconcile(desk)
+        assert (await resume(desk)).status == 200
+    async with start("") as desk:
+        assert "the broker was off" in str((await desk.get(STATUS))["restored"])
+        assert "exchange8 reconcile" in (await resume(desk)).body["detail"]
+        await reconcile(desk)
+        assert (await resume(desk)).status == 200
+    async with start("home_book = {}") as desk:  # which is new, and so has lost nothing
+        assert not (await desk.get(STATUS))["restored"]
+
+
 @asynccontextmanager
 async def trading(database, market):
     config = replace(market.config(), environment="one")

@@ -16,10 +16,14 @@ async def latest_restoration(readers: Mapping[str, Reader], now_ns: int) -> Rest
         cursors += [(schema, row["source"], row["seq"]) for row in rows]
     ends: dict[str, int] = {}
     known: list[Restoration] = []
+    met_ns: dict[str, int] = {}  # by each schema that has a past: its last restore
     for schema, reader in readers.items():
         async with reader.snapshot() as database:
             rows = await database.fetch(f"SELECT partition, outbox_seq FROM {schema}.writer")
-            known += await select(database, Restoration, f"SELECT * FROM {schema}.restoration")
+            its = await select(database, Restoration, f"SELECT * FROM {schema}.restoration")
+        known += its
+        if any(row["outbox_seq"] for row in rows):
+            met_ns[schema] = max((each.since_ns for each in its), default=0)
         ends |= {f"{schema}/{row['partition']}": row["outbox_seq"] for row in rows}
 
     latest = max(known, key=lambda each: (each.since_ns, not each.halted), default=Restoration())
@@ -28,6 +32,9 @@ async def latest_restoration(readers: Mapping[str, Reader], now_ns: int) -> Rest
         for schema, source, seq in cursors
         if source.partition("/")[0] in readers and seq > ends.get(source, 0)
     ]
+    if not latest.halted:  # `resume` checked only the authorities that were on
+        missed = (schema for schema, since_ns in met_ns.items() if since_ns < latest.since_ns)
+        causes += (f"the {schema} was off while the last restore was checked" for schema in missed)
     if not causes:
         return latest
     return Restoration(since_ns=max(now_ns, latest.since_ns + 1), why=causes[0], halted=True)
