@@ -30,6 +30,7 @@ from exchange8.runtime.links import SocketLinks
 from exchange8.runtime.map_fence import MapFence
 from exchange8.runtime.metrics import Metrics
 from exchange8.runtime.observed import Observed, Observer
+from exchange8.runtime.postgres_store import PostgresStore
 from exchange8.runtime.relay import Relay
 from exchange8.runtime.rewinds import latest_restoration
 from exchange8.runtime.servers import Servers
@@ -112,14 +113,15 @@ class Authorities:
         observer: Observer,
         sieved: Table | None = None,
         shard: int = 0,
-        around: Callable[[Store], Store] | None = None,
+        around: Callable[[PostgresStore, Store], Store] | None = None,
     ) -> Authority[In]:
         """`sieved` is the table in which each new request would otherwise be looked for."""
-        store: Store = self._observed(self._kept(schema, shard), schema, shard, observer)
+        bare = self._bare(schema, shard)
+        store = self._observed(self._kept(bare, schema, shard), schema, shard, observer)
         if sieved:
             reader = await self.reader(schema.name, schema.role)
             store = Sieved(store, reader, schema.name, sieved, shard)
-        return await self._add(schema, shard, new_core, around(store) if around else store)
+        return await self._add(schema, shard, new_core, around(bare, store) if around else store)
 
     async def shards(self, schema: Schema, wanted: int) -> range:
         """One that has left the map runs on, since its orders and accounts remember it."""
@@ -128,7 +130,7 @@ class Authorities:
 
     async def add_partition(self, number: int, snapshot_every: int) -> Authority[MatcherInput]:
         schema, observer = matcher.SCHEMA, MatcherObserver(self._metrics, number)
-        kept = self._kept(schema, number)
+        kept = self._kept(self._bare(schema, number), schema, number)
         store = self._observed(kept, schema, number, observer)
         journal = Journalled(store, number, snapshot_every, kept)
         return await self._add(schema, number, Matcher, journal)
@@ -180,14 +182,17 @@ class Authorities:
         except Refusal as refusal:
             raise StoreError(f"cannot compare cursors with outboxes: {refusal}") from None
 
-    def _kept(self, schema: Schema, partition: int) -> Kept:
+    def _bare(self, schema: Schema, partition: int) -> PostgresStore:
         url, environment = self._servers.url(schema.name), self._config.environment
         source, member = f"{schema.name}/{partition}", self._member
         place = url, schema, environment, member.mesh.own.name, LEASE_NS, partition
         if self._first or not member.mesh.roles.covers(source):
-            store: Store = FollowingStore(self._lead, *place)
-        else:
-            self._first, store = source, LeadingStore(self._lead, *place)
+            return FollowingStore(self._lead, *place)
+        self._first = source
+        return LeadingStore(self._lead, *place)
+
+    def _kept(self, store: Store, schema: Schema, partition: int) -> Kept:
+        url, environment = self._servers.url(schema.name), self._config.environment
         return Kept(store, url, schema, environment, LEASE_NS, partition)
 
     def _observed(self, kept: Kept, schema: Schema, partition: int, observer: Observer) -> Store:

@@ -2,9 +2,12 @@
 
 from contextlib import AsyncExitStack
 
+import asyncpg
 import pytest
 
+from exchange8.domain.operations import ControlKind, SetControl
 from exchange8.domain.shards import shard_of
+from exchange8.runtime.database import Reader
 from tests.api.desk import order
 from tests.peers.nodes import VENUE, settled
 
@@ -58,3 +61,19 @@ async def test_either_node_sets_and_lifts_each_switch_for_both_shards_or_for_the
         await settled(one, two, one=MOST, two=["router/1"])
         assert await in_force(one) == ["halt XYZ"]
         assert [(await route(one, shard, "C")).status for shard in (0, 1)] == [201, 201]
+
+
+async def test_a_kill_switch_needs_no_connection_but_its_writers_own(marketplace, monkeypatch):
+    async def refuse(*_, **__):
+        raise asyncpg.TooManyConnectionsError
+
+    async with marketplace.serving(SHARDED) as desk:
+        routers = [each.writer for each in desk.node.backend.routers]
+        for router in routers:
+            await router.running.wait()
+        epochs = [router.writer.position.epoch for router in routers]
+        with monkeypatch.context() as patch:
+            patch.setattr(Reader, "_begin", refuse)
+            await routers[1].ask(SetControl(ControlKind.KILL, "environment", "ops", "a drill"))
+        assert await in_force(desk) == ["kill environment"]
+        assert [router.writer.position.epoch for router in routers] == epochs

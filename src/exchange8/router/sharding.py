@@ -2,18 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from msgspec import convert
+
 from exchange8.domain.config import Config
 from exchange8.domain.core import Key, Row
 from exchange8.domain.errors import Code, Refusal
 from exchange8.router.core.rows import Control
 from exchange8.router.core.siblings import CONTROLS, OWNER, Elsewhere, Seat, Shared
 from exchange8.runtime.database import Reader, Snapshot, select
+from exchange8.runtime.postgres_store import PostgresStore
 from exchange8.runtime.store import Position, Store, StoreAway
 
 _OWNERS = "SELECT order_id, partition AS shard FROM sor.routed_order WHERE order_id = ANY($1)"
 _OTHERS_CONTROLS = f"""
-    SELECT DISTINCT {", ".join(Control.__struct_fields__)} FROM sor.routing_control
-    WHERE partition <> $1 AND kind = ANY($2)"""
+    SELECT coalesce(json_agg(theirs), '[]') FROM (
+        SELECT DISTINCT {", ".join(Control.__struct_fields__)} FROM sor.routing_control
+        WHERE env_id = $1 AND partition <> $2 AND kind = ANY($3)) theirs"""
 _NEW_WRITER = """
     INSERT INTO sor.writer (env_id, partition, epoch, holder, lease_until)
     VALUES (current_setting('exchange8.env_id'), $1, 0, '', '-infinity')
@@ -28,11 +32,15 @@ class AmongSiblings:
 
     Controls are read after the takeover, so none that was set before it can be missed. That costs
     the same however long the shard was away, and needs no other shard to be running.
+
+    They are read on the writer's own connection, since a kill switch waits for them. A pool may be
+    busy, or need a connection that the server has no room for.
     """
 
-    def __init__(self, reader: Reader, seat: Seat, store: Store) -> None:
+    def __init__(self, reader: Reader, seat: Seat, bare: PostgresStore, store: Store) -> None:
         self._reader = reader
         self._seat = seat
+        self._bare = bare
         self._store = store
 
     async def take_over(self) -> Position:
@@ -51,17 +59,19 @@ class AmongSiblings:
 
     async def _of_others(self, keys: Collection[Key]) -> list[Row]:
         rows: list[Row] = []
-        shard = self._seat.shard
+        if names := [key.value for key in keys if key.column == OWNER]:
+            rows += (each for each in await self._owners(names) if each.shard != self._seat.shard)
+        if kinds := [kind for kind, key in CONTROLS.items() if key in keys]:
+            theirs = await self._bare.read(_OTHERS_CONTROLS, kinds)
+            rows.append(Shared(convert(theirs, list[Control])))
+        return rows
+
+    async def _owners(self, order_ids: Sequence[str]) -> list[Elsewhere]:
         try:
             async with self._reader.snapshot() as database:
-                if names := [key.value for key in keys if key.column == OWNER]:
-                    rows += [each for each in await owners(database, names) if each.shard != shard]
-                if kinds := [kind for kind, key in CONTROLS.items() if key in keys]:
-                    theirs = await select(database, Control, _OTHERS_CONTROLS, shard, kinds)
-                    rows.append(Shared(theirs))
+                return await owners(database, order_ids)
         except Refusal as refusal:
             raise StoreAway(f"cannot read the other shards' rows: {refusal}") from None
-        return rows
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         await self._store.commit(position, rows)

@@ -74,6 +74,10 @@ class PostgresStore:
         found = await self._call("fetch_rows", *values, timeout_s=timeout_s)
         return _rows(self._schema.fetched, found)
 
+    async def read(self, query: str, *arguments: object) -> Any:
+        """The one value of a SELECT, whose $1 and $2 are the environment and the partition."""
+        return (await self._call(query, *arguments))[0]
+
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         place, tables = self._place, dict(sorted(self._schema.sort(rows).items()))
         # A takeover writes every live leg. The lease counts from the start of that commit, which
@@ -136,7 +140,7 @@ class PostgresStore:
                 raise Unreadable(f"PostgreSQL's files are damaged: {error}") from error
             self._disconnect()
             name = function if isinstance(function, str) else "commit_batch"
-            why = f"lost the connection to PostgreSQL in {name} ({reason(error)})"
+            why = f"lost the connection to PostgreSQL in {name.split()[0]} ({reason(error)})"
             raise StoreAway(why) from error
         if not records:
             raise Fenced("epoch {1}, batch {2} is not the next".format(*arguments))
@@ -145,6 +149,8 @@ class PostgresStore:
     def _query(self, function: str | Shape, arguments: int) -> str:
         if not isinstance(function, str):
             return shapes.statement(self._schema, function)
+        if not function.isidentifier():
+            return function
         places = ", ".join(f"${n + 1}" for n in range(arguments + 2))
         return f"SELECT * FROM {self._schema.name}.{function}({places})"
 
