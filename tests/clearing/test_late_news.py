@@ -19,7 +19,7 @@ from exchange8.domain.accounts import (
     SaveAccount,
 )
 from exchange8.domain.core import Break, Reconfigured
-from exchange8.domain.corporate_actions import ActionKind, ActionTerms, Pay
+from exchange8.domain.corporate_actions import ActionKind, ActionTerms, Entitle, Pay
 from exchange8.domain.errors import Refusal
 from exchange8.domain.operations import AmendTrade, ResolveBreak
 from exchange8.domain.reference import Reference
@@ -105,6 +105,17 @@ def test_a_payment_that_was_set_aside_is_made_once_its_break_is_resolved(unaudit
     firm.restart()
     resolve_twice(firm.broker)
     assert (house.books("B")["CAD"], firm.breaks) == (("1000.00", "0.00"), [])
+
+
+@pytest.mark.parametrize(("sold", "left", "breaks"), [(100, "0", []), (500, "-400", ["overdraft"])])
+def test_a_late_consolidation_that_finds_the_shares_sold_is_an_overdraft(house, sold, left, breaks):
+    firm = house.firm
+    name = book(firm, ActionTerms("ABC", ActionKind.SPLIT, *DAYS, old_shares=10))
+    house.go_to("2027-09-28 10:00")
+    house.trade(f"sell {sold} ABC @ 10.00", account="B")
+    for _ in range(2):
+        firm.ask(Entitle(name, "B", 1000 * ONE))
+    assert (firm.balance("ABC", "B")[0], firm.breaks) == (left, breaks)
 
 
 def test_a_bust_after_a_dividend_is_booked_is_a_break(house):

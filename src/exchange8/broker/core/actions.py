@@ -142,7 +142,10 @@ class Actions:
     def _entitle(self, action: Action, command: Entitle, turn: Turn) -> None:
         books, account = self._books, self._books.account(command.account)
         terms, gain = action.terms, due(action, command.account, command.held)
-        before = overdrafts.available(account, [action.currency])
+        # One that comes late may find its shares sold. A split of a short position is no overdraft.
+        stock = account.balances.get(asset_of(terms.symbol))
+        watched = [stock.asset] if stock and stock.total >= 0 else []
+        before = overdrafts.available(account, [action.currency, *watched])
         heading = Heading(SetKind(terms.kind), action.action, terms.ex_date)
         set_id = ledger.post(books, heading, _lines(books, action, command.account, gain), turn)
         name = f"{action.action}/{command.account}"
