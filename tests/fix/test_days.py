@@ -4,8 +4,8 @@ import pytest
 
 from exchange8.domain.errors import Refusal
 from exchange8.domain.schedules import Schedule
-from exchange8.fix.events import SetSequence
-from tests.fix.peers import LOGON, Scripted, logged_on
+from exchange8.fix.events import LogOut, SequenceBroken, SetSequence
+from tests.fix.peers import LOGON, Application, Scripted, logged_on
 
 ENDED = "58=the session's day has ended"
 EVERY_DAY = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
@@ -28,6 +28,20 @@ def test_a_session_logs_out_at_its_end_takes_the_last_reports_and_starts_afresh(
     us.wait(1)
     assert (us.dials(), us.log_on(1)) == ([True], [f"35=A|34=1|{LOGON}"])
     assert (us.heard(), us.breaks) == (["8:LAST", "Dropped", "reset", "LoggedOn"], [])
+
+
+@pytest.mark.parametrize("schedule", [ENDING, ROUND_THE_CLOCK])
+@pytest.mark.parametrize("early", [True, False])
+def test_a_day_that_we_left_early_may_have_had_more_reports(monkeypatch, schedule, early):
+    events, apply = [], Application.apply
+    monkeypatch.setattr(Application, "apply", lambda *all: events.append(all[1]) or apply(*all))
+    us = logged_on(schedule=schedule)
+    if early:
+        us.tell(LogOut(us.row.link, "the node is stopping"))
+    assert us.wait(0 if early else 5 if schedule is ENDING else 20)[-1].startswith("35=5|")
+    us.receive("35=5|34=2")
+    us.until("01-16 09:00")
+    assert [each.unclean for each in events if isinstance(each, SequenceBroken)][-1] is early
 
 
 def test_an_acceptor_refuses_a_logon_outside_its_hours():

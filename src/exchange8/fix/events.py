@@ -102,7 +102,7 @@ class SequenceBroken(Struct, frozen=True):
 
     session: str
     reset: bool
-    unclean: bool = False  # a reset with no Logout before it, so nothing shows how much it hid
+    unclean: bool = False  # no Logout had shown that we heard it all, so it may hide reports
 
 
 class AskedFor(Struct, frozen=True):

@@ -148,7 +148,10 @@ def _answer(session: Session, message: Message, now_ns: int, out: Effects) -> No
         if first <= last:
             out.later.append(ResendDue(row.link, row.generation, first, last))
     elif message.type == types.LOGOUT:
-        row.unfinished = message.number(tags.MSG_SEQ_NUM) != row.next_in
+        # If we leave before the day's end, the peer may have more to say in it.
+        days = session.days if row.state is State.LOGGING_OUT else None
+        early = bool(days and not (days.closed(now_ns) or days.have_turned(now_ns)))
+        row.unfinished = early or message.number(tags.MSG_SEQ_NUM) != row.next_in
         if row.state is not State.LOGGING_OUT:
             session.outbound.say(types.LOGOUT, [], now_ns, out)
         session.disconnect(f"the peer logged out: {message.text or 'no reason given'}", out)
