@@ -25,7 +25,8 @@ class FeedHalts:
         self._heard: _ByFeedAndSymbol = {}  # the latest
         # Of those, the uncommitted. Halts go first: at the open, a feed resumes every symbol.
         self._waiting: dict[bool, _ByFeedAndSymbol] = {True: {}, False: {}}
-        self._due_ns: dict[tuple[str, str], int] = {}  # of the resumptions that had no time
+        self._due_ns: dict[tuple[str, str], int] = {}  # of the resumptions that are in doubt
+        self._stood_in: set[tuple[str, str]] = set()  # the halts that we said for want of a leader
         self._news = asyncio.Event()
 
     @property
@@ -43,16 +44,19 @@ class FeedHalts:
         key, now_ns = (feed, symbol), backend.clock()
         if said_ns is not None and said_ns > now_ns + _AHEAD_NS:
             said_ns = None
-        if said_ns is None and not halted:
-            # Nothing shows that it ends the halt in force, except that no halt follows it.
-            self._due_ns.setdefault(key, monotonic_ns() + _STANDS_NS)
-            said_ns = now_ns - backend.member.mesh.cut_off_ns  # it may have lain there in a pause
-        else:
+        last, heard_ns = self._heard.get(key), said_ns and now_ns
+        if halted or (said_ns and not (last and said_ns < (last.said_ns or 0))):
             self._due_ns.pop(key, None)
-            said_ns = said_ns or now_ns
-        if last := self._heard.get(key):  # it is the later, even if the times are level
+        else:
+            # With no time, or an earlier one as in a replay, nothing shows that it ends the halt
+            # in force, except that no halt follows it.
+            self._due_ns.setdefault(key, monotonic_ns() + _STANDS_NS)
+        if said_ns is None:  # after a pause, a resumption may have lain there for all that time
+            said_ns = now_ns - (0 if halted else backend.member.mesh.cut_off_ns)
+        if last:  # it is the later, even if the times are level
             said_ns = max(said_ns, (last.said_ns or 0) + (halted != last.halted))
-        self._heard[key] = self._waiting[halted][key] = SetHalt(symbol, halted, feed, said_ns)
+        word = SetHalt(symbol, halted, feed, said_ns, heard_ns)
+        self._heard[key] = self._waiting[halted][key] = word
         self._waiting[not halted].pop(key, None)
         self._news.set()
 
@@ -64,8 +68,10 @@ class FeedHalts:
                 self._news.clear()
             elif not ((halt := self._next()) and await self._commit(halt)):
                 await asyncio.sleep(_RETRY_S)
-            elif self._heard[halt.source, halt.symbol] is halt:
-                del self._waiting[halt.halted][halt.source, halt.symbol]
+            elif self._heard[key := (halt.source, halt.symbol)] is halt:
+                del self._waiting[halt.halted][key]
+                if not halt.halted:
+                    self._stood_in.discard(key)
 
     def _next(self) -> SetHalt | None:
         for halted, waiting in self._waiting.items():
@@ -73,12 +79,24 @@ class FeedHalts:
                 now_ns = monotonic_ns()
                 due = (key for key in waiting if self._due_ns.get(key, now_ns) <= now_ns)
                 return next((waiting[key] for key in due), None)
-        return None
+        ours = filter(None, map(self._waiting[False].get, self._stood_in))
+        return next(filter(self._ends_our_own, ours), None)
+
+    def _ends_our_own(self, word: SetHalt) -> bool:
+        """The leader may have said this resumption before we said its halt, and will not again.
+
+        The feed's time must be in no doubt, so that it can lift no later halt.
+        """
+        key = word.source, word.symbol
+        return bool(word.heard_ns) and key in self._stood_in and key not in self._due_ns
 
     async def _commit(self, halt: SetHalt) -> bool:
-        """Only our own shard may lift one, for it refuses a leader that was paused and replaced."""
+        """A leader lifts by its own shard, which refuses one that was paused and replaced."""
+        key = halt.source, halt.symbol
+        if halt.halted and not self._backend.router.running.is_set():
+            self._stood_in.add(key)
         try:
-            if not halt.halted:
+            if not (halt.halted or self._ends_our_own(halt)):
                 await self._backend.router.ask_here(halt, first=True)
             await switch(self._backend, halt)  # a repeat only tells the others
         except Unconfirmed:

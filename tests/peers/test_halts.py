@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 from exchange8 import feed_halts
+from exchange8.api.backend import Authority
 from exchange8.domain.config import Feed, Limits
 from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.units import SECOND
@@ -193,3 +194,51 @@ async def test_a_halt_passes_the_resumptions_that_are_waiting(marketplace):
         hears(desk, "ABC", True)
         assert await halted_once_it_has_spoken(desk) == ["ABC"]
         assert waiting_then[0] == 201
+
+
+async def test_a_feed_that_replays_its_day_lifts_no_halt_on_the_way(marketplace, monkeypatch):
+    monkeypatch.setattr(feed_halts, "_STANDS_NS", 3600 * SECOND)
+    async with marketplace.serving("") as desk:
+        hears(desk, "ABC", True, said_s=30)
+        hears(desk, "XYZ", True, said_s=30)
+        assert await halted_once_it_has_spoken(desk) == ["ABC", "XYZ"]
+        hears(desk, "ABC", True, said_s=10)
+        hears(desk, "ABC", False, said_s=20)
+        hears(desk, "XYZ", False, said_s=40)  # which has its turn after that one
+        view = await desk.when("/v1/admin/status", lambda view: len(view["controls"]) < 2)
+        assert halts("ABC")(view)
+        hears(desk, "ABC", True, said_s=30)
+        assert await halted_once_it_has_spoken(desk) == ["ABC"]
+        hears(desk, "ABC", False, said_s=40)
+        assert await halted_once_it_has_spoken(desk) == []
+
+
+@pytest.mark.slow
+async def test_a_standby_that_missed_a_resumption_long_ago_halts_nothing(marketplace, monkeypatch):
+    async with AsyncExitStack() as stack:
+        async with leader_and_survivor(marketplace, stack) as (leader, other):
+            with monkeypatch.context() as patch:
+                patch.setattr(other.node.backend, "clock", lambda: AN_HOUR_AGO_NS + 10 * SECOND)
+                hears(other, "ABC", True, said_s=10)
+            for halted, said_s in (True, 10), (False, 600):
+                hears(leader, "ABC", halted, said_s)
+                assert await halted_once_it_has_spoken(leader) == ["ABC"] * halted
+        assert await halted_once_it_has_spoken(other) == []
+
+
+@pytest.mark.slow
+async def test_a_node_that_repeats_an_old_halt_for_want_of_a_leader_ends_it_too(
+    marketplace, monkeypatch
+):
+    async with (
+        AsyncExitStack() as stack,
+        leader_and_survivor(marketplace, stack) as (leader, other),
+    ):
+        hears(leader, "ABC", False, said_s=20)
+        assert await halted_once_it_has_spoken(leader) == []
+        with monkeypatch.context() as patch:
+            patch.setattr(Authority, "trouble", "no node is known to run it")
+            hears(other, "ABC", True, said_s=10)
+            assert await halted_once_it_has_spoken(other) == ["ABC"]
+        hears(other, "ABC", False, said_s=20)
+        await leader.when("/v1/admin/status", halts())

@@ -45,6 +45,7 @@ class SetHalt(Struct, frozen=True):
     halted: bool
     source: str
     said_ns: int | None = None  # by the feed. None from a source that only one shard hears
+    heard_ns: int | None = None  # by the node's clock, if `said_ns` is by the feed's own
 
 
 class CancelAll(Struct, frozen=True):

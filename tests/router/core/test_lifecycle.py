@@ -218,6 +218,17 @@ def test_after_a_feeds_clock_stepped_back_an_old_resumption_still_lifts_no_later
     assert [each.active for each in market.router.data.rows(Control)] == [True]
 
 
+@pytest.mark.parametrize(("kept_s", "halted"), [(0, True), (59, True), (61, False)])
+def test_a_halt_with_an_early_time_is_old_if_it_was_heard_long_before_the_last_ended(
+    market, kept_s, halted
+):
+    market.ask(SetHalt("ABC", True, "feed", 10))
+    market.ask(SetHalt("ABC", False, "feed", 20))
+    (ended,) = market.router.data.rows(Control)
+    market.ask(SetHalt("ABC", True, "feed", 10, ended.changed_ns - kept_s * SECOND))
+    assert [each.active for each in market.router.data.rows(Control)] == [halted]
+
+
 def test_a_repeat_of_a_halt_undoes_no_force(market):
     market.ask(SetHalt("ABC", True, "feed", 50))
     market.ask(Lift(ControlKind.HALT, "ABC", "operator", force=True))

@@ -12,6 +12,7 @@ from exchange8.domain.core import Audit
 from exchange8.domain.operations import ControlKind, SetHalt, scopes_of
 from exchange8.domain.restoration import Restoration
 from exchange8.domain.routes import Terms
+from exchange8.domain.units import SECOND
 from exchange8.domain.wire import StopKind
 from exchange8.router.core.rows import Control
 from exchange8.router.core.siblings import Seat, Shared
@@ -20,6 +21,7 @@ from exchange8.router.core.turn import Turn
 # The source of a cancel-all, which the other shards hear of as a kill switch that is over already.
 CANCEL_ALL = "cancel_all"
 _STOPS: dict[ControlKind, StopKind] = {ControlKind.KILL: "kill", ControlKind.HALT: "halt"}
+_LONG_BEFORE_NS = 60 * SECOND  # more than nodes' clocks differ by, or a leader lags its feed
 
 
 def venue_scope(mic: str) -> str:
@@ -88,7 +90,8 @@ class Controls:
         """What a source has said, as the next version of its halt. None if that is old news.
 
         An early time may be an old word's or a wrong clock's. So it is enough to begin a halt,
-        unless it is the very word that an operator overruled, and never to end one.
+        and never to end one. It begins none if it is the very word that an operator overruled,
+        or if its node heard it long before the last halt ended: then two clocks call it old.
         """
         name = ControlKind.HALT, halt.symbol, halt.source
         known, dated_ns = self._known(name), halt.said_ns
@@ -97,7 +100,9 @@ class Controls:
                 return None
         else:
             last_ns = self._dated_ns.get((halt.symbol, halt.source), 0)
-            if dated_ns == last_ns or (dated_ns < last_ns and (known.active or not halt.halted)):
+            kept = halt.heard_ns and halt.heard_ns + _LONG_BEFORE_NS < known.changed_ns <= now_ns
+            begins = halt.halted and not (known.active or kept)
+            if dated_ns == last_ns or (dated_ns < last_ns and not begins):
                 return None
         said_ns, why = max(dated_ns or 0, known.said_ns + 1), f"halted by {halt.source}"
         return Control(*name, halt.source, why, now_ns, said_ns=said_ns, dated_ns=dated_ns)
