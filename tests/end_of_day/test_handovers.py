@@ -124,9 +124,11 @@ async def test_a_holder_that_was_set_aside_is_paid_once_and_holds_up_nobody(
             fail_for_a(patched, step)
             await office.end_day()
         assert await standing(office) == ("booked", (meanwhile, "0.00"), paid)
-        (fault,) = await office.items("/v1/breaks")
-        about = {"kind": "set_aside", "subject": fault["subject"], "evidence": "it is mended"}
-        await office.post("/v1/breaks/resolutions", about)
+        faults = {each["kind"]: each for each in await office.items("/v1/breaks")}
+        assert "CAD: held is 0.625 less in the ledger" in faults["ledger_statements"]["detail"]
+        for kind in "set_aside", "ledger_statements":
+            about = {"kind": kind, "subject": faults[kind]["subject"], "evidence": "it is mended"}
+            await office.post("/v1/breaks/resolutions", about)
         assert (await office.holdings("A"))["CAD"][0] == "0.63"
         street.at("2024-06-06 17:00")
         await office.end_day()

@@ -29,13 +29,14 @@ _HOLDERS = f"""
 _ENTITLED = f"""
     SELECT account, partition, entitlement FROM broker.entitlement
     WHERE entitlement > $1 AND entitlement < $2 ORDER BY entitlement LIMIT {_PAGE_ROWS}"""
-_OWING = """
+_KEPT = """
+    SELECT EXISTS (
+        SELECT FROM broker.parked WHERE waiting AND shape IN ('Entitle', 'Pay')
+            AND convert_from(item, 'UTF8')::json ->> 'action' = $1)"""
+_UNPAID = """
     SELECT EXISTS (
         SELECT FROM broker.entitlement
-        WHERE entitlement > $1 || '/' AND entitlement < $1 || '0' AND NOT paid
-    ) OR EXISTS (
-        SELECT FROM broker.parked WHERE waiting AND shape = 'Entitle'
-            AND convert_from(item, 'UTF8')::json ->> 'action' = $1)"""
+        WHERE entitlement > $1 || '/' AND entitlement < $1 || '0' AND NOT paid)"""
 
 
 async def list_actions(database: Snapshot, window: Window) -> Page[ActionView]:
@@ -93,8 +94,12 @@ async def entitled_accounts(reader: Reader, action: str) -> AsyncIterator[list[t
 async def is_owing(reader: Reader, action: str) -> bool:
     """Is a holder unpaid, or set aside before it was booked?"""
     async with reader.snapshot() as database:
-        owing: bool = await database.fetchval(_OWING, action)
-    return owing
+        return await has_set_aside(database, action) or await database.fetchval(_UNPAID, action)
+
+
+async def has_set_aside(database: Snapshot, action: str) -> bool:
+    """Does a holder wait for a break to be resolved?"""
+    return bool(await database.fetchval(_KEPT, action))
 
 
 async def live_orders_in(reader: Reader, symbol: str) -> int:

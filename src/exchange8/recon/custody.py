@@ -1,9 +1,9 @@
 """The ledger against the depository's statement for stock, and the bank's for cash."""
 
 from collections.abc import Mapping
-from datetime import timedelta
+from datetime import date, timedelta
 
-from exchange8.broker.action_reads import unfinished_actions
+from exchange8.broker.action_reads import has_set_aside, unfinished_actions
 from exchange8.broker.reports import custody
 from exchange8.clearing import reports
 from exchange8.domain.accounts import MINOR_UNITS, asset_of
@@ -15,7 +15,7 @@ from exchange8.domain.units import plain
 from exchange8.recon.comparisons import BROKER, CLEARING, STATEMENTS
 from exchange8.recon.findings import Gap
 from exchange8.recon.pages import more_or_less
-from exchange8.runtime.database import Reader
+from exchange8.runtime.database import Reader, Snapshot
 from exchange8.runtime.reports import reporting
 
 
@@ -33,12 +33,8 @@ async def compare(
     began_ns = calendar.midnight_after(used.date - timedelta(1))
     async with reporting(readers[BROKER]) as database:
         ledger = await custody(database, used.date, began_ns, used.taken_ns, last_sets, stated)
-        actions = await unfinished_actions(database)
-    for action in actions:  # a provider pays in the morning, and the ledger at the end of the day
-        terms = action.terms
-        if action.state is ActionState.BOOKED and terms.pay_date <= used.date:
-            splits = terms.kind is ActionKind.SPLIT
-            ledger.pop(asset_of(terms.symbol) if splits else action.currency, None)
+        for asset in await _about_to_be_paid(database, used.date):
+            ledger.pop(asset, None)
     gaps = []
     for asset, held in sorted(ledger.items()):
         said = stated.get(asset, 0)
@@ -47,3 +43,17 @@ async def compare(
             seen = f"the ledger: {plain(held)}; {used.statement}: {plain(said)}"
             gaps.append(Gap(STATEMENTS, asset, what, seen))
     return gaps
+
+
+async def _about_to_be_paid(database: Snapshot, day: date) -> list[str]:
+    """A provider pays in the morning, and the ledger at the end of the day.
+
+    A holder that is set aside may stay unpaid for any time, so it must not stop the comparison.
+    """
+    return [
+        asset_of(action.terms.symbol) if action.terms.kind is ActionKind.SPLIT else action.currency
+        for action in await unfinished_actions(database)
+        if action.state is ActionState.BOOKED
+        and action.terms.pay_date <= day
+        and not await has_set_aside(database, action.action)
+    ]
