@@ -69,10 +69,11 @@ class Blotter(Firm):
     async def comparing(self, postgres):
         """Gives a function that compares the build with the cores' rows, after some damage."""
 
-        async def differences(damage="SELECT"):
+        async def differences(damage="SELECT", off=None):
+            on = {schema: source for schema, source in sources.items() if schema != off}
             async with self.rig.reader.transaction(60) as database:
                 await database.execute(f"SAVEPOINT whole; {damage}")
-                found = await self.rig.views.projections["search"].compare(database, 1, sources)
+                found = await self.rig.views.projections["search"].compare(database, 1, on)
                 await database.execute("ROLLBACK TO whole")
             return found
 

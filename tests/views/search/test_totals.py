@@ -43,3 +43,12 @@ async def test_any_damage_to_a_build_is_a_difference_that_names_the_order(
         assert await subjects(COPY.format("search_execution")) == ["executions of no order"]
         (found,) = await differences("UPDATE views.search_order SET filled = 1 WHERE key = 'mine'")
         assert found.source.startswith("A buy ABC 300 at 10.05 filled filled 300 10 busted 0")
+
+
+async def test_the_orders_of_a_broker_that_is_off_are_no_difference(desk, postgres):
+    desk.resting("buy 100 ABC @ 9.90")
+    desk.market.resting()
+    async with desk.comparing(postgres) as differences:
+        assert await differences(off="broker") == []
+        stray = COPY.format("search_order").replace("LIMIT", "WHERE origin = 'gateway' LIMIT")
+        assert [each.subject for each in await differences(stray, off="broker")] == ["orders"]

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from exchange8.domain.orders import BROKERS_PREFIX
 from exchange8.domain.units import ONE
+from exchange8.domain.wire_search import Origin
 from exchange8.domain.wire_views import Difference
 from exchange8.runtime.database import Snapshot
 from exchange8.runtime.reports import BY_INDEX, fetch
@@ -128,11 +129,12 @@ _OURS = f"""
 _DIGEST = """
     SELECT sha256(textsend(string_agg(order_id || line, '' ORDER BY order_id COLLATE "C"))),
         string_agg(order_id, ' '), max(order_id), count(*) FROM ({}) lines"""
-_COUNT = "SELECT count(*) FROM views.search_order WHERE build = $1"
+_COUNT = "SELECT count(*) FROM views.search_order WHERE build = $1 AND origin = ANY($2)"
 _STRAYS = """
     SELECT count(*) FROM views.search_execution e WHERE build = $1 AND NOT EXISTS (
         SELECT FROM views.search_order WHERE build = $1 AND order_id = e.order_id OFFSET 0)"""
 _LINES = {"broker": _CLIENTS, "sor": _ROUTES}
+_ORIGINS = {"broker": Origin.CLIENT, "sor": Origin.GATEWAY}
 
 
 async def compare(
@@ -158,14 +160,15 @@ async def compare(
                     if ours.get(order_id) != line
                 )
             after, orders = last, orders + count
-    return differences or await _surplus(database, build, orders)
+    origins = [_ORIGINS[schema] for schema in sources]
+    return differences or await _surplus(database, build, origins, orders)
 
 
-async def _surplus(database: Snapshot, build: int, orders: int) -> list[Difference]:
-    """Rows that no source has, and so that no line was asked for."""
-    counts = (_COUNT, "orders", orders), (_STRAYS, "executions of no order", 0)
-    return [
-        Difference(subject, str(found), str(expected))
-        for query, subject, expected in counts
-        if (found := (await fetch(database, query, build))[0][0]) != expected
-    ]
+async def _surplus(
+    database: Snapshot, build: int, origins: list[Origin], orders: int
+) -> list[Difference]:
+    """Rows that no line was asked for. The orders of a broker that is off are not among them."""
+    [(ours,)] = await fetch(database, _COUNT, build, origins)
+    [(strays,)] = await fetch(database, _STRAYS, build)
+    counts = ("orders", ours, orders), ("executions of no order", strays, 0)
+    return [Difference(what, str(found), str(due)) for what, found, due in counts if found != due]
