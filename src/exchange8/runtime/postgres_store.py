@@ -6,7 +6,7 @@ from typing import Any
 
 import asyncpg
 from asyncpg.prepared_stmt import PreparedStatement
-from msgspec import convert
+from msgspec import Struct, convert
 from msgspec.structs import astuple
 
 from exchange8.domain.core import Key, Row
@@ -33,6 +33,13 @@ _SETTINGS = {
 }
 
 
+class _Read(Struct, frozen=True):
+    query: str
+
+
+_Callee = str | Shape | _Read  # a function's name, or what has a statement of its own
+
+
 class PostgresStore:
     def __init__(
         self,
@@ -50,7 +57,7 @@ class PostgresStore:
         self._lease_ns = lease_ns
         self._epoch = 0
         self._connection: asyncpg.Connection | None = None
-        self._statements: dict[str | Shape, PreparedStatement[asyncpg.Record]] = {}
+        self._statements: dict[_Callee, PreparedStatement[asyncpg.Record]] = {}
         self._shapes, self._replication = Shapes(), Replication()
 
     async def take_over(self) -> Position:
@@ -76,7 +83,7 @@ class PostgresStore:
 
     async def read(self, query: str, *arguments: object) -> Any:
         """The one value of a SELECT, whose $1 and $2 are the environment and the partition."""
-        return (await self._call(query, *arguments))[0]
+        return (await self._call(_Read(query), *arguments))[0]
 
     async def commit(self, position: Position, rows: Sequence[Row]) -> None:
         place, tables = self._place, dict(sorted(self._schema.sort(rows).items()))
@@ -119,7 +126,7 @@ class PostgresStore:
                 raise StoreAway(f"cannot connect to PostgreSQL: {reason(error)}") from error
 
     async def _call(
-        self, function: str | Shape, *arguments: Any, timeout_s: int | None = None
+        self, function: _Callee, *arguments: Any, timeout_s: int | None = None
     ) -> asyncpg.Record:
         if self._connection is None:
             raise StoreAway("not connected to PostgreSQL")
@@ -139,18 +146,19 @@ class PostgresStore:
             if state in _DAMAGE:
                 raise Unreadable(f"PostgreSQL's files are damaged: {error}") from error
             self._disconnect()
-            name = function if isinstance(function, str) else "commit_batch"
-            why = f"lost the connection to PostgreSQL in {name.split()[0]} ({reason(error)})"
+            unnamed = "a read" if isinstance(function, _Read) else "commit_batch"
+            name = function if isinstance(function, str) else unnamed
+            why = f"lost the connection to PostgreSQL in {name} ({reason(error)})"
             raise StoreAway(why) from error
         if not records:
             raise Fenced("epoch {1}, batch {2} is not the next".format(*arguments))
         return records[0]
 
-    def _query(self, function: str | Shape, arguments: int) -> str:
+    def _query(self, function: _Callee, arguments: int) -> str:
+        if isinstance(function, _Read):
+            return function.query
         if not isinstance(function, str):
             return shapes.statement(self._schema, function)
-        if not function.isidentifier():
-            return function
         places = ", ".join(f"${n + 1}" for n in range(arguments + 2))
         return f"SELECT * FROM {self._schema.name}.{function}({places})"
 
