@@ -57,6 +57,10 @@ async def test_a_day_that_is_interrupted_at_every_step_books_its_split_and_divid
             await office.when(
                 f"/v1/orders/{orders[1]['order_id']}", lambda o: o["state"] == "queued"
             )
+            await office.when(
+                f"/v1/orders/{orders[0]['order_id']}", lambda o: o["state"] == "expired"
+            )
+            assert (await office.get("/v1/admin/status"))["live_orders"] == 1
         street.custody.depository.distributions += (
             Distribution(symbol="ABC", record_date=date(2024, 6, 5), pay_date=paid, **terms)
             for paid, terms in (

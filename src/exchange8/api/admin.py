@@ -17,6 +17,7 @@ from exchange8.domain.orders import OrderId
 from exchange8.domain.roles import role_of
 from exchange8.domain.routes import LegState
 from exchange8.domain.wire import FeedView, LegView, Page, RoutingView, Status
+from exchange8.domain.wire_admin import LiveLegs
 from exchange8.domain.wire_clearing import NodeStatus, ProviderView
 from exchange8.feeds.market_data import MarketDataFeed
 from exchange8.fix.states import State
@@ -24,6 +25,8 @@ from exchange8.peers import outdated
 from exchange8.router import reads
 from exchange8.runtime.breaks import count_open_breaks
 from exchange8.runtime.database import Snapshot
+
+_QUEUED = "SELECT count(*) FROM broker.client_order WHERE state = 'queued'"  # these have no route
 
 
 class SomeLegs(Paged):
@@ -76,14 +79,14 @@ async def status(call: Call) -> NodeStatus:
             open_breaks.update(await count_open_breaks(database, schema))
     clients, views = await client_sessions(backend), await backend.views.statuses()
     home = await home_book(backend) if backend.partitions else None
-    providers = await _providers(backend)
+    providers, live = await _providers(backend), await live_work(backend)
     async with backend.reader.snapshot() as database:
         tables = await _routing(database, backend)
         return NodeStatus(
             backend.reference.config.environment,
             tables.config_version,
             backend.trouble,
-            *await reads.live_work(database),
+            *live,
             dict(sorted(open_breaks.items())),
             tables.connections,
             tables.controls,
@@ -94,6 +97,16 @@ async def status(call: Call) -> NodeStatus:
             providers,
             views,
         )
+
+
+async def live_work(backend: Backend) -> tuple[int, list[LiveLegs]]:
+    """How many orders are live, with those that the broker has queued, and their legs."""
+    async with backend.reader.snapshot() as database:
+        orders, legs = await reads.live_work(database)
+    if backend.broker:
+        async with backend.broker.reader.snapshot() as database:
+            orders += await database.fetchval(_QUEUED)
+    return orders, legs
 
 
 async def _providers(backend: Backend) -> list[ProviderView]:

@@ -3,6 +3,7 @@
 from msgspec import json
 
 from exchange8.access.policy import Action
+from exchange8.api.admin import live_work
 from exchange8.api.backend import Backend
 from exchange8.api.endpoints import Call, Endpoint, Parameters
 from exchange8.api.routers import Unconfirmed, switch
@@ -25,9 +26,6 @@ from exchange8.domain.wire_admin import (
 )
 from exchange8.peers import outdated
 from exchange8.recon import signing
-from exchange8.router import reads
-
-_QUEUED = "SELECT count(*) FROM broker.client_order WHERE state = 'queued'"  # these have no route
 
 
 class OneControl(Parameters):
@@ -84,7 +82,8 @@ async def resume(call: Call) -> Status:
         why = "the books have not been reconciled since the restore; run `exchange8 reconcile`"
         raise Refusal(Code.CONFLICT, why)
     await backend.landed()  # requests from before the restore must meet the halt
-    if not body.keep_orders and (count := await _live_orders(backend)):
+    count, _ = await live_work(backend)
+    if count and not body.keep_orders:
         raise Refusal(
             Code.CONFLICT,
             "orders from before the restore are live, and may have traded or been cancelled since "
@@ -113,15 +112,6 @@ async def _reconciled_since_halted(backend: Backend) -> bool:
         for each in backend.authorities
         if each.restoration.halted
     )
-
-
-async def _live_orders(backend: Backend) -> int:
-    async with backend.reader.snapshot() as database:
-        count, _ = await reads.live_work(database)
-    if backend.broker:
-        async with backend.broker.reader.snapshot() as database:
-            count += await database.fetchval(_QUEUED)
-    return count
 
 
 _ONE = "/v1/admin/controls/{kind}/{scope}"

@@ -43,7 +43,7 @@ def kill(
     """
     scope = _scope(venue, symbol, account)
     answer = _switch(ControlKind.KILL, scope, {"reason": reason}, undo, data, url)
-    done = "The kill switch is on for {scope}. It covers {orders}: watch `exchange8 status`."
+    done = "The kill switch is on for {scope}. It covers {orders}, and any that are queued."
     _tell(answer, as_json, scope, done, "The kill switch is off for {scope}.")
 
 
@@ -61,7 +61,7 @@ def cancel_all(
     """
     scope = _scope(venue, symbol, account)
     answer = with_node(data, url, lambda node: node.operations.cancel_all(scope))
-    _tell(answer, as_json, scope, "Cancelling {orders}.", "")
+    _tell(answer, as_json, scope, "Cancelling {orders}, and any that are queued.", "")
 
 
 def halt(

@@ -97,7 +97,7 @@ class Resolved(Struct):
 
 
 class Reached(Struct):
-    orders: int  # the live ones that it covers
+    orders: int  # the live ones that it covers, without those that the broker has queued
 
 
 class Reloaded(Struct):

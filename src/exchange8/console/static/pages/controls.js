@@ -45,7 +45,8 @@ function kill() {
       send("PUT", path`/v1/admin/controls/kill/${scopeOf(given)}`, {
         reason: given.reason || undefined,
       }),
-    done: ({ orders }) => `The kill switch is on. It covers ${count(orders, "live order")}.`,
+    done: ({ orders }) =>
+      `The kill switch is on. It covers ${count(orders, "live order")}, and any that are queued.`,
   });
 }
 
