@@ -6,11 +6,14 @@ from functools import partial
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import json
+from nats import connect
 
 from exchange8.domain.config_bus import JetStream
 from exchange8.events.bus.jetstream import Names, jetstream_link
 from exchange8.events.bus.letters import Delayed, Letter, Refused
 from tests.access.test_tls import certify
+from tests.events.bus.destinations import PATIENCE_S
 from tests.events.bus.firm import eventually
 
 NAMES = st.from_regex(r"[aA][aA_.-]{0,3}", fullmatch=True)
@@ -101,6 +104,27 @@ async def test_repeats_that_the_server_remembers_are_stepped_over(nats, environm
         async with linked(nats, environment) as link:
             await send_all(link, batch)
     assert await keys(nats, environment) == [f"sor/0/{n}" for n in range(1, 7)]
+
+
+@pytest.mark.parametrize(
+    "answer", [{"seq": 0, "duplicate": True}, {"seq": 0, "error": {"code": 409, "err_code": 10158}}]
+)
+async def test_a_key_that_a_cluster_remembers_and_never_stored_is_not_stepped_over(
+    nats, environment, answer
+):
+    """Such are the answers of a cluster, in older and in newer releases."""
+    names = Names(environment)
+    await create(nats, environment, subjects=[environment])
+
+    async def respond(message):
+        await cluster.publish(message.reply, json.encode({"stream": names.stream} | answer))
+
+    async with await connect(nats.url, connect_timeout=PATIENCE_S) as cluster:
+        await cluster.subscribe(names.subjects, cb=respond)
+        await cluster.flush(PATIENCE_S)
+        async with linked(nats, environment) as link:
+            with pytest.raises(Delayed, match="remembers a message that it has not stored"):
+                await link.send(letters(1), replayed=False)
 
 
 @pytest.mark.parametrize(("limits", "most"), [({}, 4096), ({"max_msg_size": 1000}, 1000)])

@@ -27,6 +27,7 @@ _SLICE = 128  # messages, after which the writers get a turn
 _CLOSE_S = 1
 NO_STREAM, NO_MESSAGE = 10059, 10037
 _OVERTAKEN = "a message was not stored, or somebody else has published to the stream"
+_UNSTORED = "the stream remembers a message that it has not stored; this passes by itself"
 _MEANINGS = {
     10039: "JetStream is not enabled for this account",
     10047: "the server has no room for the stream; lower max_megabytes",
@@ -35,6 +36,7 @@ _MEANINGS = {
     10071: _OVERTAKEN,
     10074: "a single server cannot hold replicas; set replicas = 1",
     10077: "the stream is full, or its disk is",
+    10158: _UNSTORED,
 }
 
 
@@ -152,6 +154,9 @@ class JetStreamLink:
             if count % _SLICE == 0:
                 await asyncio.sleep(0)
         answer = await self._answer()
+        # A cluster notes a key before it has agreed to store the message, which may never happen.
+        if answer.duplicate and not answer.seq:
+            raise Delayed(f"{self._url}: {_UNSTORED}")
         expected = answer.duplicate or answer.seq == self._last_seq + len(window)
         if answer.stream != self._names.stream or not expected:
             raise Delayed(f"{subject} was not stored in {self._names.stream}; check its subjects")
