@@ -19,9 +19,10 @@ def said(operation, payload):
     return [(each.account, render(each.template, 1, each.data).text) for each in notices]
 
 
-def posted(kind, **amounts):
+def posted(kind, shard=0, **amounts):
     lines = [LineView(name, "settled", "CAD", amount) for name, amount in amounts.items()]
-    return said("ledger:posted", PostingSetView(7, kind, "", None, NOON.date(), NOON, None, lines))
+    view = PostingSetView(7, kind, "", None, NOON.date(), NOON, None, lines, shard)
+    return said("ledger:posted", view)
 
 
 def test_every_fact_that_is_listened_for_exists():
@@ -43,6 +44,20 @@ def test_a_correction_between_two_clients_tells_each_only_its_own_side():
     assert posted("manual", A="3.00", B="-3.00") == [
         ("A", "Account A was corrected by 3.00 CAD, in posting set 7."),
         ("B", "Account B was corrected by -3.00 CAD, in posting set 7."),
+    ]
+
+
+def test_sets_and_withdrawals_are_named_with_their_shard_as_the_ledger_names_them():
+    withdrawal = WithdrawalView(7, "A", "CAD", "3.00", "3.00", "settled", NOON, shard=2)
+    told = (
+        *posted("transfer", shard=2, A="3.00"),
+        *posted("manual", shard=2, A="3.00"),
+        *posted("transfer", shard=2, A="-3.00"),
+        *said("withdrawal:settled", withdrawal),
+    )
+    assert [text.split(", of")[0].split(", in ")[-1] for _, text in told] == [
+        *["posting set 7.2."] * 2,
+        *["Withdrawal 7.2"] * 2,
     ]
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 
 from exchange8.domain import wire
 from exchange8.domain.accounts import AccountState, House
+from exchange8.domain.shards import of_shard
 from exchange8.domain.units import to_ns
 from exchange8.domain.wire_broker import AccountChangeView, LineView, WithdrawalView
 from exchange8.domain.wire_events import Event
@@ -43,6 +44,7 @@ class _PostingSet(Struct, gc=False):
     set_id: int
     kind: str
     lines: Raw  # most sets are trades, whose lines are never looked at
+    shard: int = 0
 
 
 _read_order, _read_set = json.Decoder(_Order).decode, json.Decoder(_PostingSet).decode
@@ -59,10 +61,11 @@ def _posted(payload: Raw) -> Said:
     posted = _read_set(payload)
     if posted.kind not in ("transfer", "manual"):
         return
+    set_id = of_shard(posted.set_id, posted.shard)
     for line in json.decode(posted.lines, type=list[LineView]):
         if line.account in _HOUSE:
             continue
-        data, set_id = {"account": line.account, "asset": line.asset}, str(posted.set_id)
+        data = {"account": line.account, "asset": line.asset}
         if posted.kind == "transfer" and line.amount.startswith("-"):
             yield (
                 "withdrawal.requested",
@@ -75,8 +78,9 @@ def _posted(payload: Raw) -> Said:
 
 def _withdrawal(payload: Raw) -> Said:
     view = json.decode(payload, type=WithdrawalView)
-    fields = "withdrawal_id", "account", "asset", "amount", "moved"
-    yield f"withdrawal.{view.state}", {name: str(getattr(view, name)) for name in fields}
+    data = {"withdrawal_id": of_shard(view.withdrawal_id, view.shard)}
+    data |= {name: str(getattr(view, name)) for name in ("account", "asset", "amount", "moved")}
+    yield f"withdrawal.{view.state}", data
 
 
 def _account(payload: Raw) -> Said:
