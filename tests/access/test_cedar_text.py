@@ -97,6 +97,22 @@ def test_a_fault_names_its_line(text, why):
     assert why in fault(text)
 
 
+@pytest.mark.parametrize(
+    "clause",
+    [
+        'when { principal has desk && principal.desk == "7" }',
+        "when { resource has restricted }",
+        'when { principal == Group::"interns" }',
+        'when { resource in Group::"interns" }',
+        "unless { principal is User }",
+    ],
+)
+def test_a_forbid_that_could_never_apply_is_refused(clause):
+    text = f"{INTERNS}forbid (principal, action, resource)\n{clause};"
+    line = INTERNS.count("\n") + 1
+    assert fault(text).startswith(f"line {line}: this policy would never apply")
+
+
 def test_lines_count_from_the_start_of_the_set():
     sound = INTERNS + RESTRICTED + keep_out("bob", "A")
     validate(sound, PARSED_SCHEMA)

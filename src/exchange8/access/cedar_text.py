@@ -108,6 +108,16 @@ def validate(text: str, schema: cedarpy.Schema) -> None:
             whys = {e.error.removeprefix("for policy `policy0`, ")[:300] for e in errors}
             faults = sorted((_line_quoted(policy, why), why) for why in sorted(whys)[:_MOST_FAULTS])
             raise InputError("\n".join(str(_fault(*fault)) for fault in faults))
+        if _never_applies(policy, schema):
+            cure = 'test an attribute with `hasTag("name")`, and a group with `principal in`'
+            raise _fault(policy.lines[0], f"this policy would never apply; {cure}")
+
+
+def _never_applies(policy: Statement, schema: cedarpy.Schema) -> bool:
+    """Cedar only warns of that, and cedarpy drops its warnings. But Cedar does not check what
+    follows a condition that is always false, so a last clause of the wrong type then passes."""
+    code = " ".join((*policy.tokens[:-1], "when { 0 };"))
+    return not cedarpy.validate_policies(code, schema, release_gil=True).errors
 
 
 def _check_depth(policy: Statement) -> None:
