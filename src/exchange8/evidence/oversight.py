@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from msgspec import MsgspecError, Struct, json
 
+from exchange8.domain.units import plain
 from exchange8.domain.wire_evidence import StepKind
 from exchange8.evidence.client_side import its_routes
 from exchange8.evidence.kinds import (
+    Cells,
     Column,
     Dossier,
     Entry,
@@ -156,6 +158,20 @@ async def _audited(dossier: Dossier, kind: Kind) -> list[Entry]:
     return entries
 
 
+def _audit_in_words(cells: Cells) -> str:
+    """What follows an operator's repair is the command itself."""
+    words = [f"Audited: {cells['action']} of {cells['subject']} by {cells['actor']}."]
+    for when in "before", "after":
+        if type(cells[when]) is str:
+            words.append(f"{when.capitalize()}: {cells[when]}.")
+    command = cells["after"] if isinstance(cells["after"], dict) else {}
+    if type(traded := command.get("cum_quantity")) is int:
+        words.append(f"After: closed, {plain(traded)} traded.")
+    if evidence := command.get("evidence"):
+        words.append(f"Evidence: {evidence}")
+    return " ".join(words)
+
+
 AUDIT = Kind(
     StepKind.AUDIT,
     "audit",
@@ -169,12 +185,5 @@ AUDIT = Kind(
         Column("after", "likewise", None),
         text("hash", "of its journal's chain, at this entry"),
     ],
-    lambda c: " ".join(
-        [f"Audited: {c['action']} of {c['subject']} by {c['actor']}."]
-        + [
-            f"{when.capitalize()}: {c[when]}."
-            for when in ("before", "after")
-            if type(c[when]) is str
-        ]
-    ),
+    _audit_in_words,
 )
