@@ -21,6 +21,7 @@ from exchange8.sandbox.simulation.evidence import (
 from exchange8.sandbox.simulation.faults import LOSES_REPORTS, STOPS_A_WRITER, Fault
 
 _AMENDS = {Fault.BUST, Fault.CORRECT}
+_IN_DOUBT = {"unknown_leg", "missing_fill"}
 _COMES_LATE = {Fault.FILL_AFTER_CANCEL, Fault.FILL_OVERTAKEN}
 _DELAYS = {
     *STOPS_A_WRITER,
@@ -50,7 +51,7 @@ class BrokerReckoning:
         self._held_up = {  # by a leg whose outcome the router does not know
             order_of(row["order_id"])
             for row in _open_breaks(seen.tables)
-            if row["kind"] in ("unknown_leg", "missing_fill")
+            if row["kind"] in _IN_DOUBT
         }
 
     def findings(self) -> Iterator[Finding]:
@@ -124,12 +125,17 @@ class BrokerReckoning:
     def _endings(self) -> Iterator[Finding]:
         rule = "everything_accepted_ends_or_has_a_break"
         routes = {row["order_id"]: row for row in self._seen.calm["routed_order"]}
+        held_up = {  # then, though the venue may have spoken since
+            order_of(leg["order_id"])
+            for leg in self._seen.calm["routed_leg"]
+            if not _IN_DOUBT.isdisjoint(leg["open_breaks"])
+        }
         for order in self._seen.calm["client_order"]:
             order_id, state = order["order_id"], order["state"]
             route = routes.pop(route_of(order_id, order["attempt"]), None)
             is_routed = route is not None and route["state"] not in ("filled", "killed")
             is_resting = state == "queued" or state in ENDED_ORDERS
-            if order_id not in self._held_up and (
+            if order_id not in held_up and (
                 is_routed != (state == "working") or not (is_routed or is_resting)
             ):
                 detail = f"once all is calm it is {state}, and its route {route and route['state']}"

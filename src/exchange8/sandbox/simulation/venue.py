@@ -163,7 +163,9 @@ class UnrulyVenue:
             report = self._report(order, self._status(order) if self._old else "I", name)
             self.say("8", report | {"17": "0"} | ({"20": "3"} if self._old else {}))
         elif order.ending or (kind == "G" and int(fields["38"]) <= order.used):
-            self.say("9", refusal | {"39": self._status(order), "102": "0"})
+            self.say(
+                "9", refusal | {"37": f"V{order.cl_ord_id}", "39": self._status(order), "102": "0"}
+            )
         else:
             self._known_as[name] = order
             if kind == "F":
