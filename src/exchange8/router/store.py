@@ -32,6 +32,7 @@ SCHEMA = Schema(
     (
         *FIX_TABLES,
         *ORDER_TABLES,
+        Table("early_amendment", rows.EarlyAmendment, (ORDER, "seq"), found_by=ORDER),
         Table("fill_attestation", rows.Attestation, (ORDER, "seq"), found_by=ORDER),
         Table(
             "drop_copy",

@@ -1,5 +1,7 @@
 """Each fill counts once, and none is lost."""
 
+from itertools import permutations
+
 import pytest
 
 
@@ -150,6 +152,31 @@ def test_busted_shares_are_not_routed_again(market, mic, bust):
     assert (order.outcome, order.view.busted, len(order.legs)) == ("filled 300", "200", 1)
     assert [(a.kind, a.actor) for a in order.route.amendments] == [("bust", mic)]
     assert market.breaks == []
+
+
+@pytest.mark.parametrize("arrivals", list(permutations(range(3))))
+@pytest.mark.parametrize(
+    ("last", "stands"), [("150=G 32=100 31=9.98", "100 @ 9.98"), ("150=H", "0 @ 9.99")]
+)
+def test_a_trade_and_its_amendments_come_to_the_same_in_any_order(market, arrivals, last, stands):
+    order = market.resting()
+    reports = "17=X 150=F 32=200 31=10.00", "17=Y 19=X 150=G 32=150 31=9.99", f"17=Z 19=Y {last}"
+    for n in arrivals:
+        for _ in range(2):
+            market["XTSE"].send("8", f"11=A-1 39=1 {reports[n]}")
+        market.restart()
+    assert (trades(order), len(order.route.amendments)) == ([f"{stands} excess 0"], 2)
+    assert market.breaks == []
+
+
+@pytest.mark.parametrize(("cum", "breaks"), [(200, []), (300, []), (400, ["missing_fill"])])
+def test_a_corrections_cum_qty_shows_a_lost_fill_whether_or_not_it_counts_the_change(
+    market, cum, breaks
+):
+    market.resting()
+    market["XTSE"].fill("A-1", 200, extra="17=X")
+    market["XTSE"].send("8", f"11=A-1 17=Y 19=X 150=G 39=1 32=300 31=10.00 14={cum}")
+    assert market.breaks == breaks
 
 
 def test_corrections_chain_by_tag_19_on_a_later_day(market):

@@ -69,6 +69,24 @@ def test_a_missing_fill_needs_two_people_who_agree_and_keeps_its_identity(market
     assert (lost.view.filled, len(lost.view.trades), market.breaks) == ("200", 1, [])
 
 
+@pytest.mark.parametrize(
+    ("last_word", "breaks"),
+    [
+        ("150=4 39=4 14=0", ["surplus_fill"]),
+        ("150=8 39=8 14=0", ["surplus_fill"]),
+        ("150=4 39=4 14=200", []),
+        ("150=I 39=8 14=0 103=5", []),  # it has only forgotten the order
+    ],
+)
+def test_an_attested_fill_that_the_venue_then_denies_is_a_break(market, lost, last_word, breaks):
+    resolve(market, 200)
+    for actor in "olga", "omar":
+        attest(market, actor)
+    market.restart()
+    market["XTSE"].send("8", f"11=A-1 17=Y {last_word}")
+    assert market.breaks == breaks
+
+
 def test_nobody_can_attest_a_fill_that_is_not_missing(market, lost):
     with pytest.raises(Refusal, match="0 shares missing"):
         attest(market, "olga")

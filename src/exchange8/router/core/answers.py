@@ -5,11 +5,11 @@ from exchange8.domain.errors import InputError
 from exchange8.domain.operations import ControlKind
 from exchange8.domain.orders import Liquidity, Side, TimeInForce
 from exchange8.domain.routes import LegState, Phase
-from exchange8.domain.units import SECOND, Quantity, plain
+from exchange8.domain.units import NO_SHARES, SECOND, Quantity, plain
 from exchange8.fix import message_types as types
 from exchange8.fix import tags
 from exchange8.fix.message import Message, readable
-from exchange8.router.core import fills
+from exchange8.router.core import early, fills
 from exchange8.router.core.legs import Legs
 from exchange8.router.core.reports import (
     TRADES,
@@ -34,6 +34,7 @@ from exchange8.router.core.turn import BreakKind, Turn
 
 _UNKNOWN_ORDER, _DUPLICATE_ORDER = "5", "6"  # OrdRejReason
 _TOO_LATE, _CANCEL_OF_UNKNOWN_ORDER = "0", "1"  # CxlRejReason
+_REJECTED = "8"  # OrdStatus
 _CLOSING_NS = 5 * SECOND  # a venue's clock may reach the close this much before ours
 _NO_ORDER_ID = ("", "NONE", "UNKNOWN", "N/A")
 _TO_A_REPLACE = "2"  # CxlRejResponseTo
@@ -75,6 +76,11 @@ class Answers:
             self._on_update(route, leg, message, report, turn)
 
     def on_trade(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:
+        self._book(route, leg, report, actor, turn)
+        while route.early and (amendment := early.next_due(route, leg, turn)):
+            self._book(route, leg, amendment, leg.mic, turn)
+
+    def _book(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:
         if fills.is_repeat(route, leg, report, turn):
             return
         self._legs.acknowledge(leg, turn)
@@ -86,9 +92,13 @@ class Answers:
             # After an amendment, a fill that was overtaken may have an older CumQty.
             if report.cum_quantity and leg.filled > leg.reported and not route.amendments:
                 _flag_surplus(leg, leg.reported, turn)
-        else:  # venues differ on whether this report's CumQty counts the change yet
-            fills.amend(route, leg, report, actor, turn)
-            self._legs.reconcile(route, leg, None, turn)
+        else:
+            if (leg.leg_seq, report.amends) in route.by_exec_id:
+                fills.amend(route, leg, report, actor, turn)
+            else:
+                early.keep(route, leg, report, turn)
+            # Whether or not its CumQty counts the change yet, it is at most what has ever traded.
+            self._legs.reconcile(route, leg, report.cum_quantity, turn)
         if leg.traded >= leg.quantity:
             self._legs.end(route, leg, Ending.NONE, "", turn)
         elif report.kind is Kind.FILL and report.standing not in (None, Standing.OPEN):
@@ -153,6 +163,7 @@ class Answers:
         cum_quantity = report.cum_quantity
         if not leg.live:
             turn.close_leg_break(leg, BreakKind.REVIVED_LEG, "the venue has closed it")
+            _check_attested(route, leg, cum_quantity, turn)
         elif cum_quantity is None:
             self._legs.doubt(leg, "the venue ended it without saying how much had traded", turn)
         elif report.standing is Standing.FILLED and leg.reported < (leg.amend_to or leg.quantity):
@@ -179,7 +190,8 @@ class Answers:
         # is, unless it is a resend, and so older than our question.
         whole = leg.continuity is Continuity.WHOLE or message.flag(tags.POSS_DUP_FLAG)
         may_be_an_answer = leg.state is LegState.UNKNOWN and (leg.acknowledged or not whole)
-        if report.kind is Kind.STATUS and _confirms_its_reject(leg, message, report):
+        denies = reason in (_UNKNOWN_ORDER, _DUPLICATE_ORDER) or report.cum_quantity != 0
+        if report.kind is Kind.STATUS and not denies and _confirms_its_reject(leg, message):
             self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
         elif report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
@@ -194,6 +206,7 @@ class Answers:
 
     def _on_reject(self, route: Route, leg: Leg, message: Message, turn: Turn) -> None:
         if not leg.live:
+            _check_attested(route, leg, NO_SHARES, turn)
             return
         if leg.resent or leg.continuity is Continuity.RESET:
             self._legs.doubt(leg, "it was rejected, but perhaps not its first transmission", turn)
@@ -209,6 +222,9 @@ class Answers:
         if fields.get(tags.CXL_REJ_REASON) == _TOO_LATE:
             self._legs.acknowledge(leg, turn)  # so the venue has had it
             turn.close_leg_break(leg, BreakKind.REVIVED_LEG, "the venue has closed it")
+            # This is all that a venue which takes no status requests can say.
+            if fields.get(tags.ORD_STATUS) == _REJECTED and _confirms_its_reject(leg, message):
+                self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
         if fields.get(tags.CXL_REJ_REASON) == _CANCEL_OF_UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
         elif fields.get(tags.CXL_REJ_RESPONSE_TO) == _TO_A_REPLACE and leg.amend_to is not None:
@@ -235,23 +251,23 @@ def _flag_surplus(leg: Leg, cum_quantity: Quantity, turn: Turn) -> None:
     turn.open_leg_break(leg, BreakKind.SURPLUS_FILL, detail)
 
 
+def _check_attested(route: Route, leg: Leg, cum_quantity: Quantity | None, turn: Turn) -> None:
+    """A closed leg's last report may be older than its fills, but people may have been wrong."""
+    attested = any(each.leg_seq == leg.leg_seq for each in route.attestations)
+    if attested and cum_quantity is not None and cum_quantity < leg.filled:
+        _flag_surplus(leg, cum_quantity, turn)
+
+
 def _note_venue_id(leg: Leg, message: Message) -> None:
     venue_id = message.fields.get(tags.ORDER_ID, "")
     if venue_id.strip("0").upper() not in _NO_ORDER_ID:
         leg.venue_order_id = venue_id.encode("latin-1")
 
 
-def _confirms_its_reject(leg: Leg, message: Message, report: Report) -> bool:
+def _confirms_its_reject(leg: Leg, message: Message) -> bool:
     """A venue also calls an unknown order rejected. It means it if it still knows the OrderID."""
     venue_id = message.fields.get(tags.ORDER_ID, "").encode("latin-1")
-    return (
-        bool(venue_id)
-        and venue_id == leg.venue_order_id
-        and message.fields.get(tags.ORD_REJ_REASON) not in (_UNKNOWN_ORDER, _DUPLICATE_ORDER)
-        and report.cum_quantity == 0
-        and leg.rejected
-        and not leg.reported
-    )
+    return bool(venue_id) and venue_id == leg.venue_order_id and leg.rejected and not leg.reported
 
 
 def _ending(route: Route, leg: Leg, report: Report, connection: Connection, now_ns: int) -> Ending:

@@ -23,7 +23,7 @@ def is_repeat(route: Route, leg: Leg | None, report: Report, turn: Turn) -> bool
             f"it was booked as {plain(known.quantity)} at {dollars(known.price)}, and now says "
             f"{report.kind.name.lower()} {plain(report.quantity)} at {dollars(report.price)}"
         )
-        subject = _subject(route, leg, report.exec_id)
+        subject = subject_of(route, leg, report.exec_id)
         turn.open_break(BreakKind.CONFLICTING_FILL, subject, detail, route.id)
     return True
 
@@ -62,12 +62,7 @@ def amend(
     route: Route, leg: Leg, report: Report, actor: str, turn: Turn, decided_ns: int | None = None
 ) -> None:
     """Bust or correct a trade. Shares that the order loses this way are not routed again."""
-    named = route.by_exec_id.get((leg.leg_seq, report.amends))
-    if named is None:
-        detail = f"it amends {readable(report.amends.decode('latin-1'))}, which this leg never had"
-        subject = _subject(route, leg, report.exec_id)
-        turn.open_break(BreakKind.ORPHAN_AMENDMENT, subject, detail, route.id)
-        return
+    named = route.by_exec_id[leg.leg_seq, report.amends]
     was, order = route.standing[named.trade_seq], route.order
     change = report.quantity - was.quantity
     if change <= 0:
@@ -160,7 +155,7 @@ def _flag(
         turn.close_break(BreakKind.EXCESS_FILL, _excess_subject(route, leg, now), note)
     if now.quantity and route.order.side.sign * (now.price - limit) > 0:
         detail = f"it traded at {dollars(now.price)}, beyond the limit of {dollars(limit)}"
-        subject = _subject(route, leg, route.trade_of(now).exec_id)
+        subject = subject_of(route, leg, route.trade_of(now).exec_id)
         turn.open_break(BreakKind.PRICE_BREACH, subject, detail, route.id)
 
 
@@ -175,8 +170,8 @@ def _excess_subject(route: Route, leg: Leg | None, now: Trade | Amendment) -> st
         if has_excess and not had_excess:
             began = entry.exec_id or began
         had_excess = has_excess
-    return _subject(route, leg, began)
+    return subject_of(route, leg, began)
 
 
-def _subject(route: Route, leg: Leg | None, exec_id: bytes) -> str:
+def subject_of(route: Route, leg: Leg | None, exec_id: bytes) -> str:
     return f"{leg.id if leg else route.id}/{readable(exec_id.decode('latin-1'))}"

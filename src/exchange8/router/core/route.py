@@ -9,6 +9,7 @@ from exchange8.router.core.rows import (
     Amendment,
     Attestation,
     DropCopy,
+    EarlyAmendment,
     Leg,
     Mandate,
     Order,
@@ -27,6 +28,7 @@ class Route(Struct, eq=False):
     standing: dict[int, Trade | Amendment] = {}  # each trade's present terms, by trade_seq
     by_exec_id: dict[tuple[int, bytes], Trade | Amendment] = {}  # with its leg_seq: its identity
     reclaimable: int = 0
+    early: list[EarlyAmendment] = []  # with those that have been booked since
     attestations: list[Attestation] = []
     copies: dict[tuple[int | None, bytes], DropCopy] = {}
     # In memory only.
@@ -103,6 +105,9 @@ def assemble(rows: list[Row], shard: int = 0) -> tuple[list[Route], list[Leg]]:
     for entry in entries:
         if route := routes.get(entry.order_id):
             route.record(entry)
+    for early in sorted((r for r in rows if type(r) is EarlyAmendment), key=lambda r: r.seq):
+        if route := routes.get(early.order_id):
+            route.early.append(early)
     for row in rows:
         if isinstance(row, Attestation | DropCopy) and (route := routes.get(row.order_id or "")):
             if isinstance(row, Attestation):

@@ -249,6 +249,19 @@ class RouteEnd(Struct, frozen=True):
     time_ns: int
 
 
+class EarlyAmendment(Struct, frozen=True):
+    """A venue's bust or correction of something that had not reached us."""
+
+    order_id: str
+    seq: int
+    leg_seq: int
+    exec_id: bytes
+    amends: bytes
+    kind: Change
+    quantity: Quantity
+    price: Price
+
+
 class Attestation(Struct, frozen=True):
     """One person's word for a fill that never reached us."""
 
