@@ -208,3 +208,45 @@ async def test_a_stream_tries_each_node_before_it_gives_up(stand_in):
         with pytest.raises(Refused, match="overloaded"):
             await anext(client.events.deliveries())
     assert (len(stand_in.requests), len(other.requests)) == (1, 1)
+
+
+@pytest.fixture
+def nobody():
+    """The address of a node that is down."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+async def failure_of(method, *urls, attempts):
+    retries = Retries(attempts, within_s=600, first_pause_s=0)
+    async with AsyncClient(urls, "t", retries=retries) as client:
+        with pytest.raises(RequestError) as failed:
+            await client.request(method, "/v1/orders", object)
+    return failed.value
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+async def test_one_nodes_refusal_says_more_than_that_another_is_down(stand_in, nobody, method):
+    stand_in.will(refusing(Code.UNAVAILABLE))
+    failure = await failure_of(method, stand_in.url, nobody, attempts=2)
+    assert (type(failure), failure.detail) == (Refused, Code.UNAVAILABLE.reason)
+
+
+async def test_a_refusal_is_not_reported_once_its_own_node_has_gone_silent(stand_in):
+    stand_in.will(refusing(Code.OVERLOADED), HANG_UP)
+    assert "did not answer" in (await failure_of("GET", stand_in.url, attempts=2)).detail
+
+
+async def test_a_telling_refusal_neither_ends_a_doubt_nor_passes_for_a_later_one(stand_in, nobody):
+    async with standing_in() as other:
+        urls = stand_in.url, other.url, nobody
+        stand_in.will(HANG_UP)
+        other.will(refusing(Code.OVERLOADED))
+        failure = await failure_of("POST", *urls, attempts=3)
+        assert (type(failure), failure.last.code) == (OutcomeUnknown, Code.OVERLOADED)
+        stand_in.will(refusing(Code.OVERLOADED))
+        other.will(HANG_UP)
+        failure = await failure_of("POST", *urls, attempts=3)
+        assert type(failure) is OutcomeUnknown
+        assert "no node answers" in failure.last.detail

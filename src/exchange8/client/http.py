@@ -156,6 +156,7 @@ class Transport:
                 with self._reaching(url):
                     return await attempt(url, {"Authorization": f"Bearer {token}"})
             except Setback as setback:
+                setback.url = url
                 if setback.refusal.code in _OF_ONE_NODE and url == self.url:
                     self._urls.rotate(-1)  # once, of many that fail
                 raise
@@ -239,7 +240,7 @@ def _problem(url: str, status: int, content: bytearray) -> Setback:
     except (MsgspecError, ValueError):
         return _stranger(url, status)
     refusal = Refused(code, problem.detail, problem.limit, problem.value)
-    return Setback(refusal, code in PASSING, code in _IN_DOUBT)
+    return Setback(refusal, code in PASSING, code in _IN_DOUBT, answered=True)
 
 
 def _stranger(url: str, status: int) -> Setback:

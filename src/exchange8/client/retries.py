@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
@@ -42,6 +42,8 @@ class Setback(Exception):
     in_doubt: bool = False  # the node may have acted on it
     left: bool = True  # it left this machine
     retry_after_s: float = 0
+    answered: bool = False  # the refusal is the node's own
+    url: str = ""
 
 
 async def persist(
@@ -49,6 +51,7 @@ async def persist(
 ) -> T:
     deadline, failures = monotonic() + retries.within_s, 0
     doubt: Refused | None = None
+    latest: dict[str, Setback] = {}  # each node's since the last doubt, the oldest first
     while True:
         try:
             return await attempt()
@@ -59,15 +62,24 @@ async def persist(
                 raise
             raise _unknown(doubt, doubt, key) from error
         if setback.in_doubt and repeat is not Repeat.READ:
-            doubt = setback.refusal
+            doubt, latest = setback.refusal, {}
+        else:
+            latest.pop(setback.url, None)
+            latest[setback.url] = setback
         pause_s = retries.pause_s(failures, setback.retry_after_s)
         may_go_again = setback.passing and (repeat is not Repeat.NEVER or not setback.left)
         if not may_go_again or failures >= retries.attempts or monotonic() + pause_s > deadline:
             break
         await asyncio.sleep(pause_s)
     if doubt is None or speaks_for_every_copy(repeat, setback.refusal.code):
-        raise setback.refusal
-    raise _unknown(doubt, setback.refusal, key)
+        raise _most_telling(setback, latest.values())
+    raise _unknown(doubt, _most_telling(setback, latest.values()), key)
+
+
+def _most_telling(last: Setback, by_node: Iterable[Setback]) -> Refused:
+    """What no retry could cure, or else a node's own word, which says more than a silence."""
+    answers = [each for each in by_node if each.answered]
+    return (answers[-1] if answers and last.passing else last).refusal
 
 
 def _unknown(doubt: Refused, last: Refused, key: str | None) -> OutcomeUnknown:
