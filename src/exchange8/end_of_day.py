@@ -114,7 +114,7 @@ class EndOfDay:
                 log.warning("the %s gave no statement for %s: %s", role, day.date, unclear)
 
     async def _instruct(self, day: DayView, _: Grant) -> None:
-        await self._office.agent.instruct(day.date)
+        await self._office.agent.instruct(day.date, self._backend.landed)
         await self._office.round(ending=day.date)  # what is due today must be in its statements
 
     async def _issue(self, day: DayView, grant: Grant) -> None:

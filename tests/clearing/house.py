@@ -111,9 +111,14 @@ class House:
     def poll(self):
         at_once(self.agent.round(self.today))
 
-    def end_day(self):
+    def end_day(self, meanwhile=lambda: None):
+        """`meanwhile` happens whenever it waits for news."""
+
+        async def landed():
+            meanwhile()
+
         at_once(self.agent.round(self.today, ended=True))
-        at_once(self.agent.instruct(self.today))
+        at_once(self.agent.instruct(self.today, landed))
         at_once(self.agent.round(self.today, ended=True))
 
     def go_to(self, text):

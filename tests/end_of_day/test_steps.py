@@ -128,7 +128,8 @@ async def test_the_status_says_why_a_depository_that_stays_down_is_in_trouble(st
         await street.fund(office)
         await office.trade()
         await office.node.backend.drained()
-        await office.node.backend.clearing.office.agent.instruct(date(2024, 6, 4))
+        backend = office.node.backend
+        await backend.clearing.office.agent.instruct(date(2024, 6, 4), backend.landed)
         # The first round fails to send it, and each one after that to ask what became of it.
         trouble = f"{url}/lookups answered 503"
         status = await office.when("/v1/admin/status", lambda seen: trouble in str(seen))

@@ -40,7 +40,7 @@ class Firm:
         """Trades here settle on their own day."""
         office = self.backend.clearing.office
         await self.backend.drained()
-        await office.agent.instruct(TODAY)
+        await office.agent.instruct(TODAY, self.backend.landed)
         await office.round()
         await office.round(ending=TODAY)
         await self.backend.drained()

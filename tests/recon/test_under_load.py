@@ -33,7 +33,7 @@ async def reconcile_under_flow(firm, buyer, seller, runs, turns):
 
     async def settle(_):
         clearing = firm.backend.clearing.office
-        await clearing.agent.instruct(firm.street.custody.today)
+        await clearing.agent.instruct(firm.street.custody.today, firm.backend.landed)
         await clearing.round(ending=firm.street.custody.today)
 
     async def keep(work):

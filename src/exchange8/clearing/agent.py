@@ -5,7 +5,7 @@ simulator runs this very code.
 """
 
 import re
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import date
 from hashlib import sha256
 from typing import NamedTuple, Protocol
@@ -30,6 +30,8 @@ from exchange8.domain.wire_clearing import RequestView
 
 PAGE_ROWS = 500
 _MOST_SHARED = 1000  # obligations in one commit
+_HOPS = 2  # a home trade's other side goes to its own shard, and from there to clearing
+_MOST_WAITS = 3  # a netting that is still changing is left to the next day
 
 
 class Unclear(Exception):
@@ -77,13 +79,20 @@ class Agent:
         self.providers = providers
         self.troubles: dict[ProviderRole, str] = {}  # in the last round
 
-    async def instruct(self, today: date) -> int:
-        """Close every netting that is due by the next settlement day. Says how many were."""
-        after, count = "", 0
-        while names := await self._desk.open_nettings(after):
-            answers = await self._desk.ask_all([Instruct(name, today) for name in names])
-            after, count = names[-1], count + answers.count(True)
-        return count
+    async def instruct(self, today: date, landed: Callable[[], Awaitable[None]]) -> None:
+        """Close every netting that is due by the next settlement day.
+
+        `landed` waits until what the routers have published by then has been read, or refuses.
+        """
+        for waits in range(_MOST_WAITS + 1):
+            for _ in range(_HOPS if waits else 0):
+                await landed()
+            after, in_doubt = "", False
+            while names := await self._desk.open_nettings(after):
+                answers = await self._desk.ask_all([Instruct(n, today, waits > 0) for n in names])
+                after, in_doubt = names[-1], in_doubt or any(answers)
+            if not in_doubt:
+                return
 
     async def round(self, today: date, ended: bool = False) -> None:
         """Ask what has become of requests, act on that, and send what is then waiting."""

@@ -48,6 +48,7 @@ class Instruct(Struct, frozen=True):
 
     netting: str
     today: date
+    waited: bool = False  # for all that was on its way when this was last asked
 
 
 class Review(Struct, frozen=True):

@@ -75,6 +75,7 @@ class Files:
         self._counters = Counters()
         self.restoration = Restoration()
         self.nettings: OrderedDict[str, Netting] = OrderedDict()  # the longest unused comes first
+        self.doubted: set[str] = set()  # nettings found one-sided, and not changed since
         self.trades: dict[str, Trade] = {}
         self.pages: dict[str, dict[int, Obligation]] = {}  # by number, each one's latest version
         self.written: dict[tuple[str, int], Obligation] = {}  # in this batch: instruction, number

@@ -3,7 +3,7 @@
 from datetime import date
 
 from exchange8.clearing.core.files import PREFIX, BreakKind, Files, InstructionFile, Turn
-from exchange8.clearing.core.rows import Instruction, Request
+from exchange8.clearing.core.rows import Instruction, Netting, Request
 from exchange8.clearing.core.views import instruction_view
 from exchange8.domain import serials
 from exchange8.domain.accounts import MINOR_UNITS, symbol_of
@@ -41,7 +41,10 @@ class Instructions:
         self._rules = config.market.rules
 
     def instruct(self, command: Instruct, turn: Turn) -> bool:
-        """Says whether it did. It waits for the last end of day before the value date."""
+        """It waits for the last end of day before the value date.
+
+        Says whether to ask again, once what is on its way has come.
+        """
         netting = self._files.nettings.get(command.netting)
         if not (netting and netting.instruction) or self._files.restoration.halted:
             return False
@@ -50,10 +53,7 @@ class Instructions:
         if netting.value_date > tomorrow:
             return False
         if netting.internal and (shares or netting.cash):  # the other side may be the next fact
-            if netting.value_date < command.today:
-                detail = f"its trades are off by {plain(shares)} for {plain(netting.cash, 2)}"
-                turn.open_break(BreakKind.ONE_SIDED_NETTING, netting.instruction, detail)
-            return False
+            return netting.value_date < command.today and self._doubt(netting, command.waited, turn)
         amount = nearest(netting.cash, MINOR_UNITS.get(netting.currency, ONE // 100))
         needs_notice = self._config.settlement_days and (shares or amount)  # an offset needs none
         soonest = tomorrow if needs_notice else command.today
@@ -76,7 +76,7 @@ class Instructions:
         netting.instruction = ""
         turn.save(netting)
         self._begin(row, turn)
-        return True
+        return False
 
     def withdraw(self, asked: Withdrawal, turn: Turn) -> None:
         is_cash, today = asked.asset in MINOR_UNITS, self.today(turn)
@@ -144,6 +144,19 @@ class Instructions:
 
     def today(self, turn: Turn) -> date:
         return calendar_of("", self._rules).date_at(turn.now_ns)
+
+    def _doubt(self, netting: Netting, waited: bool, turn: Turn) -> bool:
+        """However old a netting is, one side of an amendment may have only just joined it.
+
+        So a side is missing only if a whole wait has changed nothing. A new writer waits anew.
+        """
+        if not (waited and netting.netting in self._files.doubted):
+            self._files.doubted.add(netting.netting)
+            return True
+        shares = netting.received - netting.delivered
+        detail = f"its trades are off by {plain(shares)} for {plain(netting.cash, 2)}"
+        turn.open_break(BreakKind.ONE_SIDED_NETTING, netting.instruction, detail)
+        return False
 
     def _begin(self, row: Instruction, turn: Turn) -> None:
         file = self._files.instructions[row.instruction] = InstructionFile(row)

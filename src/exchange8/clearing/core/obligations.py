@@ -70,6 +70,7 @@ class Obligations:
             netting = self._open(news, known, dates, value_date, turn)
             number, netting.obligations = netting.obligations, netting.obligations + 1
         _add(netting, shares, cash, 1)
+        files.doubted.discard(netting.netting)
 
         place = netting.instruction, number
         obligation = Obligation(

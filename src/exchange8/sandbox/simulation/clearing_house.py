@@ -1,8 +1,9 @@
 """Clearing's part of a run: its nodes, its providers and its auditor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date
 from functools import partial
+from itertools import product
 
 from msgspec import json
 
@@ -27,10 +28,18 @@ _FRAGILE = rows.Instruction, rows.Day
 _UNWATCHED = AuditRow, Cursor, rows.Trade, rows.Netting
 
 
+def _has_read(receiver: Authority, sender: Authority, through: int) -> bool:
+    """A cursor lags behind the facts that its writer has no use for."""
+    as_input = receiver.reading(receiver.partition, sender.schema.name, sender.partition)
+    cursors = {row.source: row.seq for row in receiver.data.rows(Cursor)}
+    unread = sender.outbox[cursors.get(sender.source, 0) : through]
+    return not as_input or all(as_input(row) is None for row in unread)
+
+
 class ClearingHouse:
     def __init__(self, config: Config, firm: Deployment, watch: Watch) -> None:
         self._fate = fate = firm.fate
-        self._fail = watch.fail
+        self._firm, self._fail = firm, watch.fail
         self.watch = ClearingWatch(
             config.clearing.settlement_days, config.clearing.netting, fate, watch.fail
         )
@@ -38,7 +47,9 @@ class ClearingHouse:
             role: UnrulyProvider(role, fate, self.watch, self._post) for role in ProviderRole
         }
         self._days_to_end: list[date] = []
-        new_process = partial(ClearingProcess, config, self._providers, self._days_to_end)
+        new_process = partial(
+            ClearingProcess, config, self._providers, self._days_to_end, self._mark_news
+        )
         for other in firm.authorities:
             other.on_commit.append(self._on_anothers_commit)
         self.clearing = firm.add(
@@ -58,6 +69,16 @@ class ClearingHouse:
         self._fate.note("", f"an operator ends {day}")
         self._days_to_end.append(day)
         self.watch.days_asked.append(day)
+
+    def _mark_news(self) -> Callable[[], bool]:
+        """Gives a test of whether the routers and clearing have read what is published by now."""
+        routers = self._firm.routers
+        sent = [
+            (receiver, sender, len(sender.outbox))
+            for sender, receiver in product(routers, [*routers, self.clearing])
+            if sender is not receiver
+        ]
+        return lambda: all(_has_read(*each) for each in sent)
 
     def _post(self, heard: Heard) -> None:
         self.clearing.reach().tell(heard)

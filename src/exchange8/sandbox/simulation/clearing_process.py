@@ -1,6 +1,6 @@
 """Clearing's process: its writer, and beside it the real agent, which stops whenever that does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
 from functools import partial
@@ -10,13 +10,15 @@ from exchange8.clearing.agent import PAGE_ROWS, Agent, Unfinished
 from exchange8.clearing.core.clearing import Clearing, Command
 from exchange8.clearing.core.rows import Instruction, Netting, Request
 from exchange8.domain.config import Config
-from exchange8.domain.errors import Refusal
+from exchange8.domain.errors import Code, Refusal
 from exchange8.domain.settlement import AdvanceDay, DayStep, ProviderRole
-from exchange8.domain.units import MILLISECOND
+from exchange8.domain.units import MILLISECOND, SECOND
 from exchange8.domain.wire_clearing import DayView
 from exchange8.sandbox.simulation.evidence import trade_date_at
 from exchange8.sandbox.simulation.process import Home, Process, Sleep
 from exchange8.sandbox.simulation.providers import ProviderLine, UnrulyProvider
+
+_PATIENCE_NS, _LOOK_NS = 5 * SECOND, 50 * MILLISECOND
 
 
 class ClearingProcess(Process):
@@ -25,12 +27,14 @@ class ClearingProcess(Process):
         config: Config,
         providers: Mapping[ProviderRole, UnrulyProvider],
         days_to_end: list[date],
+        mark_news: Callable[[], Callable[[], bool]],
         name: str,
         home: Home,
     ) -> None:
         super().__init__(partial(Clearing, config), name, home)
         lines = {role: ProviderLine(each, self, home.fate) for role, each in providers.items()}
         self._agent, self._days_to_end = Agent(self, lines), days_to_end
+        self._mark_news = mark_news
         self._office = self._work(config.clearing.poll_ms * MILLISECOND)
         self._go_on()
 
@@ -78,7 +82,7 @@ class ClearingProcess(Process):
                     await self._agent.round(trade_date_at(self.world.now_ns))
 
     async def _end(self, day: date) -> None:
-        """Clearing's steps of `EndOfDay`. It does not wait for the relays, so news can overtake."""
+        """Clearing's steps of `EndOfDay`. It does not wait between them, so news can overtake."""
         reached = await self._advance(day, DayStep.EXPIRE)
         for step, then in pairwise(DayStep):
             if reached is not step:
@@ -86,11 +90,19 @@ class ClearingProcess(Process):
             if step is DayStep.COLLECT:
                 await self._agent.round(day, ended=True)
             elif step is DayStep.INSTRUCT:
-                await self._agent.instruct(day)
+                await self._agent.instruct(day, self._landed)
                 await self._agent.round(day, ended=True)
             reached = await self._advance(day, then)
         with suppress(ValueError):  # the other node has finished it too
             self._days_to_end.remove(day)
+
+    async def _landed(self) -> None:
+        """As `flight.landed`, but not for the brokers, whose relays may stall for days."""
+        is_read, ends_ns = self._mark_news(), self.world.now_ns + _PATIENCE_NS
+        while not is_read():
+            if self.world.now_ns >= ends_ns:
+                raise Refusal(Code.UNAVAILABLE, "a writer has yet to read a router")
+            await Sleep(self.world.now_ns + _LOOK_NS)
 
     async def _advance(self, day: date, step: DayStep) -> DayStep:
         (view,) = await self.ask_all([AdvanceDay(day, step, "ann")])
