@@ -210,25 +210,16 @@ def test_a_reject_that_was_lost_with_the_link_frees_the_leg_when_it_is_resent(ma
     assert sprayed.legs[0] == "XTSE 500 @ 10.00 killed"
 
 
-@pytest.mark.parametrize(
-    ("answer", "state"),
-    [
-        ("37=V1 39=8 102=0", "killed"),
-        ("37=V2 39=8 102=0", "unknown"),
-        ("37=NONE 39=8 102=0", "unknown"),
-        ("37=V1 39=2 102=0", "unknown"),
-    ],
-)
-def test_a_cancel_that_is_too_late_can_confirm_the_reject_of_a_resent_order(market, answer, state):
+def test_a_cancel_that_is_too_late_does_not_confirm_the_reject_of_a_resent_order(market):
+    """The reject may be of the repeat. Our cancel then names its OrderID, and gets it back."""
     market["XTSE"].go_deaf()
     order = market.route("buy 500 ABC @ 10.00", "rest")
     market["XTSE"].disconnect()
     market["XTSE"].connect()
     market["XTSE"].reject("A-1")
+    market.advance(seconds=1)
+    market["XTSE"].send("9", "11=A-1C1 41=A-1 434=1 37=V1 39=8 102=0")
     assert order.legs == ["XTSE 500 @ 10.00 unknown"]
-    order.cancel()
-    market["XTSE"].send("9", f"11=A-1C1 41=A-1 434=1 {answer}")
-    assert order.legs == [f"XTSE 500 @ 10.00 {state}"]
 
 
 def test_an_order_placed_just_after_a_restart_waits_for_its_venues_to_log_on(market):

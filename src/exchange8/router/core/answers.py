@@ -34,7 +34,6 @@ from exchange8.router.core.turn import BreakKind, Turn
 
 _UNKNOWN_ORDER, _DUPLICATE_ORDER = "5", "6"  # OrdRejReason
 _TOO_LATE, _CANCEL_OF_UNKNOWN_ORDER = "0", "1"  # CxlRejReason
-_REJECTED = "8"  # OrdStatus
 _CLOSING_NS = 5 * SECOND  # a venue's clock may reach the close this much before ours
 _NO_ORDER_ID = ("", "NONE", "UNKNOWN", "N/A")
 _TO_A_REPLACE = "2"  # CxlRejResponseTo
@@ -190,8 +189,7 @@ class Answers:
         # is, unless it is a resend, and so older than our question.
         whole = leg.continuity is Continuity.WHOLE or message.flag(tags.POSS_DUP_FLAG)
         may_be_an_answer = leg.state is LegState.UNKNOWN and (leg.acknowledged or not whole)
-        denies = reason in (_UNKNOWN_ORDER, _DUPLICATE_ORDER) or report.cum_quantity != 0
-        if report.kind is Kind.STATUS and not denies and _confirms_its_reject(leg, message):
+        if report.kind is Kind.STATUS and _confirms_its_reject(leg, message, report):
             self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
         elif report.kind is Kind.STATUS or reason == _UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
@@ -222,9 +220,6 @@ class Answers:
         if fields.get(tags.CXL_REJ_REASON) == _TOO_LATE:
             self._legs.acknowledge(leg, turn)  # so the venue has had it
             turn.close_leg_break(leg, BreakKind.REVIVED_LEG, "the venue has closed it")
-            # This is all that a venue which takes no status requests can say.
-            if fields.get(tags.ORD_STATUS) == _REJECTED and _confirms_its_reject(leg, message):
-                self._legs.end(route, leg, Ending.REJECTED, message.text, turn)
         if fields.get(tags.CXL_REJ_REASON) == _CANCEL_OF_UNKNOWN_ORDER:
             self._on_unknown_order(route, leg, turn)
         elif fields.get(tags.CXL_REJ_RESPONSE_TO) == _TO_A_REPLACE and leg.amend_to is not None:
@@ -264,10 +259,17 @@ def _note_venue_id(leg: Leg, message: Message) -> None:
         leg.venue_order_id = venue_id.encode("latin-1")
 
 
-def _confirms_its_reject(leg: Leg, message: Message) -> bool:
+def _confirms_its_reject(leg: Leg, message: Message, report: Report) -> bool:
     """A venue also calls an unknown order rejected. It means it if it still knows the OrderID."""
     venue_id = message.fields.get(tags.ORDER_ID, "").encode("latin-1")
-    return bool(venue_id) and venue_id == leg.venue_order_id and leg.rejected and not leg.reported
+    return (
+        bool(venue_id)
+        and venue_id == leg.venue_order_id
+        and message.fields.get(tags.ORD_REJ_REASON) not in (_UNKNOWN_ORDER, _DUPLICATE_ORDER)
+        and report.cum_quantity == 0
+        and leg.rejected
+        and not leg.reported
+    )
 
 
 def _ending(route: Route, leg: Leg, report: Report, connection: Connection, now_ns: int) -> Ending:
