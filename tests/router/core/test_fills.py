@@ -246,6 +246,38 @@ def test_shares_that_a_bust_puts_back_in_the_venues_book_are_cancelled(market, b
     assert market.breaks == ["revived_leg"]
 
 
+@pytest.mark.parametrize("bust_is_early", [False, True])
+@pytest.mark.parametrize(
+    ("stands", "cancels", "breaks"),
+    [("39=0 151=500", ["F A-1C1"], ["revived_leg"]), ("39=4 151=0", [], [])],
+)
+def test_a_bust_puts_shares_back_in_the_book_even_if_it_comes_before_its_trade(
+    market, bust_is_early, stands, cancels, breaks
+):
+    order, venue = market.resting(), market["XTSE"]
+    reports = ["17=X 150=F 39=2 32=500 31=10.00 14=500", f"17=Y 19=X 150=H 14=0 {stands}"]
+    for report in reversed(reports) if bust_is_early else reports:
+        venue.send("8", f"11=A-1 {report}")
+    assert (order.view.busted, venue.news(), market.breaks) == ("500", cancels, breaks)
+
+
+def test_the_busts_and_corrections_of_the_fix_matrices_show_no_missing_fill(market):
+    """D34 of FIX 4.2, on a leg that stays open."""
+    order = market.resting()
+    for report in (
+        "17=C 150=F 32=100 31=9.90 14=100",
+        "17=D 150=F 32=200 31=9.95 14=300",
+        "17=E 19=C 150=H 14=200",
+        "17=F 19=D 150=G 32=200 31=9.90 14=200",
+        "17=G 150=F 32=100 31=9.99 14=300",
+        "17=H 19=F 150=G 32=200 31=9.99 14=300",
+        "17=K 19=H 150=G 32=250 31=9.99 14=350",
+    ):
+        market["XTSE"].send("8", f"11=A-1 39=1 {report}")
+        assert market.breaks == []
+    assert order.view.filled == "350"
+
+
 def test_fills_out_of_order_are_no_break_once_all_have_come(market):
     order = market.resting()
     market["XTSE"].send("8", "11=A-1 17=Y 150=F 39=2 32=300 31=10.00 14=500 151=0")

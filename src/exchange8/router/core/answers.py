@@ -75,8 +75,9 @@ class Answers:
             self._on_update(route, leg, message, report, turn)
 
     def on_trade(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:
+        was_live = leg.live
         self._book(route, leg, report, actor, turn)
-        while route.early and (amendment := early.next_due(route, leg, turn)):
+        while route.early and (amendment := early.next_due(route, leg, was_live, turn)):
             self._book(route, leg, amendment, leg.mic, turn)
 
     def _book(self, route: Route, leg: Leg, report: Report, actor: str, turn: Turn) -> None:

@@ -260,6 +260,7 @@ class EarlyAmendment(Struct, frozen=True):
     kind: Change
     quantity: Quantity
     price: Price
+    leaves: Quantity | None = None  # what it said was open at the venue
 
 
 class Attestation(Struct, frozen=True):
