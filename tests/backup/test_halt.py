@@ -201,6 +201,25 @@ async def test_a_broker_that_was_off_through_the_halt_comes_back_halted(new_data
         assert not (await desk.get(STATUS))["restored"]
 
 
+@pytest.mark.slow
+async def test_writers_that_met_a_restore_on_different_nodes_stay_resumed(new_database, tmp_path):
+    source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
+    async with Marketplace(source, source.environ, "one", tmp_path).serving("") as desk:
+        await desk.open_account()
+        await source.back_up(file)
+    await target.restore(file)
+
+    start = partial(Marketplace(target, target.environ, "one", tmp_path).serving, "")
+    async with start("a", "broker,clearing") as a:
+        await settled(a, a=["broker/0", "clearing/0"])
+        async with start("b", "router") as b:
+            await settled(a, b, a=["broker/0", "clearing/0"], b=["router/0"])
+            await reconcile(b)
+            assert (await resume(b)).status == 200
+    async with start() as desk:
+        assert not (await desk.get(STATUS))["restored"]
+
+
 @asynccontextmanager
 async def trading(database, market):
     config = replace(market.config(), environment="one")

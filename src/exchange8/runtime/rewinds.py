@@ -5,6 +5,10 @@ from collections.abc import Mapping
 from exchange8.domain.restoration import Restoration
 from exchange8.runtime.database import Reader, select
 
+_RESUMED_SINCE = """
+    SELECT EXISTS (SELECT FROM {}.audit_journal WHERE partition = 0 AND time_ns >= $1
+        AND position('"action":"restore:resume"' IN entry) > 0)"""
+
 
 async def latest_restoration(readers: Mapping[str, Reader], now_ns: int) -> Restoration:
     """The one that every writer must act on, given each authority's reader by its schema."""
@@ -33,8 +37,17 @@ async def latest_restoration(readers: Mapping[str, Reader], now_ns: int) -> Rest
         if source.partition("/")[0] in readers and seq > ends.get(source, 0)
     ]
     if not latest.halted:  # `resume` checked only the authorities that were on
-        missed = (schema for schema, since_ns in met_ns.items() if since_ns < latest.since_ns)
-        causes += (f"the {schema} was off while the last restore was checked" for schema in missed)
+        causes += [
+            f"the {schema} was off while the last restore was checked"
+            for schema, since_ns in met_ns.items()
+            if since_ns < latest.since_ns and not await _resumed(schema, readers[schema], latest)
+        ]
     if not causes:
         return latest
     return Restoration(since_ns=max(now_ns, latest.since_ns + 1), why=causes[0], halted=True)
+
+
+async def _resumed(schema: str, reader: Reader, latest: Restoration) -> bool:
+    """Writers on different nodes may each give the same restore a time of their own."""
+    async with reader.snapshot() as database:
+        return bool(await database.fetchval(_RESUMED_SINCE.format(schema), latest.since_ns))
