@@ -10,6 +10,7 @@ CREATE TABLE early_amendment (
     kind      text    NOT NULL,
     quantity  bigint  NOT NULL,
     price     bigint  NOT NULL,
+    leaves    bigint,
     PRIMARY KEY (env_id, order_id, seq)
 );
 CALL pg_temp.tenant_table('early_amendment', 'SELECT, INSERT');

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from exchange8.domain.config import Connection
 from exchange8.domain.orders import BROKERS_ID_LENGTH, BROKERS_PREFIX
 from exchange8.sandbox.simulation.faults import Injected
 from exchange8.sandbox.simulation.their_books import VenueOrder
@@ -106,6 +107,7 @@ class Aftermath(Struct, frozen=True):
     venue_orders: Mapping[str, VenueOrder]
     asked: Mapping[str, Asked]
     injected: Sequence[Injected]
+    connections: Mapping[str, Connection]  # by session
 
 
 def fields_of(raw: bytes) -> dict[str, str]:

@@ -23,6 +23,7 @@ from exchange8.sandbox.simulation.evidence import (
 from exchange8.sandbox.simulation.faults import LOSES_REPORTS, STOPS_A_WRITER, Fault, Injected
 from exchange8.sandbox.simulation.their_books import Execution
 
+_REJECTED = "8"  # OrdStatus
 _NEVER_ANSWERED = {Fault.IGNORE, *LOSES_REPORTS}
 _KEEPS_US_WAITING = {
     *STOPS_A_WRITER,
@@ -148,7 +149,9 @@ class Reckoning:
             for ns, ours, each in logged
             if not ours and (ns, each["34"]) not in too_old
         }
-        if heard.issuperset(execution.ids) or not self._struck(name, LOSES_REPORTS):
+        connection = self._seen.connections.get(session)
+        nights = {Fault.NIGHT} if connection and connection.schedule else set()  # each has a reset
+        if heard.issuperset(execution.ids) or not self._struck(name, LOSES_REPORTS | nights):
             return False
         if {(name, "missing_fill"), (name, "unknown_leg")} & self._flagged:
             return True
@@ -247,11 +250,18 @@ class Reckoning:
                 yield "every_break_has_a_cause", row["order_id"] or "", detail
 
     def _is_unknowable(self, name: str) -> bool:
-        """If even our resend was lost, nothing can tell us that it was."""
+        """If even our resend was lost, nothing can tell us that it was.
+
+        If it was rejected, only a status report can show that the first transmission was too.
+        """
         if self._struck(name, _NEVER_ANSWERED):
             return True
         sent = (fields_of(r["raw"]) for r in self._seen.tables["fix_message"] if r["outbound"])
-        return name not in self._seen.venue_orders and any(
+        if theirs := self._seen.venue_orders.get(name):
+            connection = self._seen.connections.get(self._legs[name]["session"])
+            if theirs.ending != _REJECTED or not connection or connection.status_requests:
+                return False
+        return any(
             (each["35"], each.get("11"), each.get("43")) == ("D", name, "Y") for each in sent
         )
 

@@ -208,9 +208,9 @@ class Run:
         for venue in self._routing.venues:
             theirs |= venue.orders
         tables, books = tables_of(self.firm.routers), tables_of(self.firm.brokers)
-        seen = Aftermath(
-            self._calm, self._calm_ns, tables, theirs, self._watch.asked, self._fate.injected
-        )
+        connections = {venue.connection.name: venue.connection for venue in self._routing.venues}
+        happened = theirs, self._watch.asked, self._fate.injected
+        seen = Aftermath(self._calm, self._calm_ns, tables, *happened, connections)
         reckoning = Reckoning(seen)
         fail(self._home.watch.at_the_end(books))
         fail(reckoning.findings())
