@@ -41,7 +41,6 @@ _EXPLAINED_BY: dict[str, tuple[set[Fault], set[Fault]]] = {
     "price_breach": ({Fault.CORRECT}, set()),
     "conflicting_fill": ({Fault.CONFLICT}, set()),
     "orphan_fill": ({Fault.ORPHAN}, set()),
-    "orphan_amendment": (LOSES_REPORTS, set()),
     "revived_leg": (LOSES_REPORTS, {Fault.CORRECT}),
     "messages_lost": ({Fault.MIDNIGHT}, set()),
 }
@@ -149,9 +148,7 @@ class Reckoning:
             for ns, ours, each in logged
             if not ours and (ns, each["34"]) not in too_old
         }
-        connection = self._seen.connections.get(session)
-        nights = {Fault.NIGHT} if connection and connection.schedule else set()  # each has a reset
-        if heard.issuperset(execution.ids) or not self._struck(name, LOSES_REPORTS | nights):
+        if heard.issuperset(execution.ids) or not self._struck(name, self._resets(name)):
             return False
         if {(name, "missing_fill"), (name, "unknown_leg")} & self._flagged:
             return True
@@ -166,6 +163,11 @@ class Reckoning:
         return not counted and any(
             (a.kind, a.subject) == ("unclean_reset", session) for a in alerts
         )
+
+    def _resets(self, name: str) -> set[Fault]:
+        """What can destroy a late report about this leg. On a schedule, each night has a reset."""
+        connection = self._seen.connections.get(self._legs[name]["session"])
+        return LOSES_REPORTS | ({Fault.NIGHT} if connection and connection.schedule else set())
 
     def _sums(self) -> Iterator[Finding]:
         credited: Counter[str] = Counter()
@@ -236,6 +238,8 @@ class Reckoning:
         for row, is_open in self._breaks:
             lasting, passing = _EXPLAINED_BY.get(row["kind"], (set(), set()))
             name, opened_ns = _leg_in(row), row["opened_ns"]
+            if row["kind"] == "orphan_amendment":
+                lasting = self._resets(name)
             since_ns = opened_ns if row["kind"] == "unknown_leg" else 0
             opened = self._struck(name, lasting, opened_ns) or self._struck(
                 name, passing, opened_ns, since_ns
