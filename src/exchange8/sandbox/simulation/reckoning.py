@@ -41,6 +41,7 @@ _EXPLAINED_BY: dict[str, tuple[set[Fault], set[Fault]]] = {
     "price_breach": ({Fault.CORRECT}, set()),
     "conflicting_fill": ({Fault.CONFLICT}, set()),
     "orphan_fill": ({Fault.ORPHAN}, set()),
+    "orphan_amendment": (LOSES_REPORTS, set()),
     "revived_leg": (LOSES_REPORTS, {Fault.CORRECT}),
     "messages_lost": ({Fault.MIDNIGHT}, set()),
 }
@@ -238,7 +239,7 @@ class Reckoning:
         for row, is_open in self._breaks:
             lasting, passing = _EXPLAINED_BY.get(row["kind"], (set(), set()))
             name, opened_ns = _leg_in(row), row["opened_ns"]
-            if row["kind"] == "orphan_amendment":
+            if lasting == LOSES_REPORTS:
                 lasting = self._resets(name)
             since_ns = opened_ns if row["kind"] == "unknown_leg" else 0
             opened = self._struck(name, lasting, opened_ns) or self._struck(
