@@ -180,15 +180,20 @@ async def test_a_reconciliation_after_a_restore_allows_a_resume_though_its_clock
         assert (await resume(desk)).status == 200
 
 
-@pytest.mark.slow
-async def test_a_broker_that_was_off_through_the_halt_comes_back_halted(new_database, tmp_path):
+@pytest.fixture
+async def restored(new_database, tmp_path):
+    """A marketplace with one account, which no node has served since its restore."""
     source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
     async with Marketplace(source, source.environ, "one", tmp_path).serving("") as desk:
         await desk.open_account()
         await source.back_up(file)
     await target.restore(file)
+    return Marketplace(target, target.environ, "one", tmp_path)
 
-    start = Marketplace(target, target.environ, "one", tmp_path).serving
+
+@pytest.mark.slow
+async def test_a_broker_that_was_off_through_the_halt_comes_back_halted(restored):
+    start = restored.serving
     async with start("brokerage = { enabled = false }") as desk:
         await reconcile(desk)
         assert (await resume(desk)).status == 200
@@ -202,14 +207,8 @@ async def test_a_broker_that_was_off_through_the_halt_comes_back_halted(new_data
 
 
 @pytest.mark.slow
-async def test_writers_that_met_a_restore_on_different_nodes_stay_resumed(new_database, tmp_path):
-    source, target, file = await new_database().migrate(), new_database(), tmp_path / "b.x8"
-    async with Marketplace(source, source.environ, "one", tmp_path).serving("") as desk:
-        await desk.open_account()
-        await source.back_up(file)
-    await target.restore(file)
-
-    start = partial(Marketplace(target, target.environ, "one", tmp_path).serving, "")
+async def test_writers_that_met_a_restore_on_different_nodes_stay_resumed(restored):
+    start = partial(restored.serving, "")
     async with start("a", "broker,clearing") as a:
         await settled(a, a=["broker/0", "clearing/0"])
         async with start("b", "router") as b:
